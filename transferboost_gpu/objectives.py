@@ -90,3 +90,11 @@ class Objective:
 
     def __getitem__(self, parameter: str) -> float:
         return self.parameters.get(parameter, PARAMETERS[self.name][parameter])
+
+
+def native_name(objective: Objective, library: Library) -> str | None:
+    """Return the library's name for an objective, or None if it must export raw margins."""
+    has_sigmoid = "sigmoid" in PARAMETERS.get(objective.name, {})
+    if library == "xgboost" and has_sigmoid and objective["sigmoid"] != 1:
+        return None
+    return NATIVE_NAMES[library].get(objective.name)
