@@ -60,7 +60,9 @@ class Shape:
         """(n_splits, 2) int64: the children's places in an array of all splits, then all leaves."""
         first_split = self.split_start[self.split_tree, None]
         first_leaf = first_split + (self.split_tree[:, None] + self.n_splits)
-        return np.where(self.children >= 0, first_split + self.children, first_leaf + ~self.children)
+        return np.where(
+            self.children >= 0, first_split + self.children, first_leaf + ~self.children
+        )
 
     @cached_property
     def levels(self) -> list[Host]:

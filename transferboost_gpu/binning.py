@@ -1,0 +1,237 @@
+"""Turns a forest's splits into tests on small integers.
+
+A *plane* is one integer per row: how many of a sorted list of edges the row's value has reached.
+The edges are the model's own thresholds, so nothing is lost. A numeric split goes right where the
+code exceeds its cut, and a categorical one where the code's bit is set. Precision, missing values
+and category ranges are all settled here, and no backend knows of them when it walks a tree.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Host, segment_of, starts_of, unsigned_for
+from .forest import NEAR_ZERO, Forest
+from .shape import Shape
+
+TILE = 256
+"""Codes are stored as (n_tiles, n_planes, TILE), so that a run of rows is one run of memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """How values become codes, and codes become leaves.
+
+    A value's code in plane ``p`` is ``missing_code[p]`` if it is NaN, lies within ``sentinel``,
+    or, with ``zero_is_missing[p]``, is at most ``NEAR_ZERO`` in size. Otherwise it is the number
+    of the plane's edges that are ``<=`` the value. A feature has one plane, or several if its
+    splits disagree about missing values or have more edges than ``dtype`` can count.
+
+    Attributes
+    ----------
+    dtype : uint8, uint16 or uint32
+    feature, missing_code, zero_is_missing : (n_planes,) int32, int32, bool
+    edge_start : (n_planes + 1,) int64
+    edges : (n_edges,) float64
+        Ascending within a plane, whose last edge may be NaN, which no value reaches.
+    sentinel
+        The closed interval of values that count as missing; NaN at both ends if there is none.
+    plane, cut : (n_splits,) int32
+        A numeric split goes right if ``code > cut``. At a categorical split, ``cut`` is the
+        largest code of the plane.
+    set_start : (n_splits,) int64
+        -1 at a numeric split. A categorical split goes right if bit ``code % 32`` of
+        ``set_words[set_start + code // 32]`` is set.
+    set_words : (n_words,) uint32
+    """
+
+    shape: Shape
+    n_features: int
+    dtype: np.dtype
+    feature: Host
+    missing_code: Host
+    zero_is_missing: Host
+    edge_start: Host
+    edges: Host
+    sentinel: tuple[float, float]
+    plane: Host
+    cut: Host
+    set_start: Host
+    set_words: Host
+
+    @property
+    def n_planes(self) -> int:
+        return len(self.feature)
+
+    @cached_property
+    def leaf_dtype(self) -> np.dtype:
+        return unsigned_for(self.shape.most_leaves - 1)
+
+    @cached_property
+    def _by_feature(self) -> tuple[Host, Host]:
+        counts = np.bincount(self.feature, minlength=self.n_features)
+        return starts_of(counts), np.argsort(self.feature, kind="stable")
+
+    def planes_of(self, features: Host) -> tuple[Host, Host]:
+        """Return the planes of the given features, and for each its position in ``features``."""
+        starts, planes = self._by_feature
+        position = np.repeat(np.arange(len(features)), starts[features + 1] - starts[features])
+        within = np.arange(len(position)) - np.searchsorted(position, position)
+        return planes[starts[features[position]] + within], position
+
+    def codes(self, plane: int, values: Host) -> Host:
+        """Bin some values: the definition that every backend must match."""
+        values = values.astype(np.float64)
+        edges = self.edges[self.edge_start[plane] : self.edge_start[plane + 1]]
+        missing = np.isnan(values) | ((values >= self.sentinel[0]) & (values <= self.sentinel[1]))
+        if self.zero_is_missing[plane]:
+            missing |= np.abs(values) <= NEAR_ZERO
+        return np.where(missing, self.missing_code[plane], np.searchsorted(edges, values, "right"))
+
+
+def round_up(values: Host, dtype: np.dtype) -> Host:
+    """Return the least numbers of a float type that are not below ``values``.
+
+    A row of that type reaches the result exactly when it reaches the value.
+    """
+    with np.errstate(over="ignore"):
+        rounded = values.astype(dtype)
+        return np.where(rounded < values, np.nextafter(rounded, dtype.type(np.inf)), rounded)
+
+
+def plan_binning(forest: Forest, missing: float) -> Binning:
+    n_splits = forest.shape.n_splits
+    numeric, categorical = np.flatnonzero(~forest.categorical), np.flatnonzero(forest.categorical)
+    sets = _plan_categories(forest, categorical)
+    cuts = _plan_thresholds(forest, numeric, sets)
+
+    plane, cut = np.empty((2, n_splits), np.int32)
+    plane[numeric], cut[numeric] = cuts.plane, cuts.cut
+    plane[categorical], cut[categorical] = sets.plane + len(cuts.feature), sets.cut
+    set_start = np.full(n_splits, -1, np.int64)
+    set_start[categorical] = _word_starts(sets.cut)[:-1]
+    n_edges = np.concatenate([cuts.n_edges, sets.n_edges])
+    missing_code = np.concatenate([cuts.missing_code, sets.missing_code]).astype(np.int32)
+    edges = np.concatenate([cuts.edges, sets.edges])
+    return Binning(
+        shape=forest.shape,
+        n_features=forest.n_features,
+        dtype=unsigned_for(max(n_edges.max(initial=0), missing_code.max(initial=0))),
+        feature=np.concatenate([cuts.feature, sets.feature]).astype(np.int32),
+        missing_code=missing_code,
+        zero_is_missing=np.concatenate([cuts.zero_is_missing, sets.zero_is_missing]),
+        edge_start=starts_of(n_edges),
+        edges=_least_rounding_to(edges) if forest.float32_rows else edges,
+        sentinel=_sentinel(missing, forest.float32_rows),
+        plane=plane,
+        cut=cut,
+        set_start=set_start,
+        set_words=_right_going_sets(forest, categorical, sets),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Planes:
+    """The planes for one kind of split; ``plane`` and ``cut`` have an entry for each such split."""
+
+    feature: Host
+    zero_is_missing: Host
+    missing_code: Host
+    n_edges: Host
+    edges: Host
+    plane: Host
+    cut: Host
+
+
+def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
+    values, rank = np.unique(forest.threshold[splits], return_inverse=True)
+    column = forest.feature[splits].astype(np.int64) * 2 + forest.zero_is_missing[splits]
+    keys = (column * 2 + forest.missing_left[splits]) * len(values) + rank
+    keys, split_edge = np.unique(keys, return_inverse=True)
+    group, rank = np.divmod(keys, max(len(values), 1))
+    column, missing_left = np.divmod(group, 2)
+
+    # One code can stand for "missing" in a run of edges if those that send missing values right
+    # all lie below those that send them left. The sort order puts the former first.
+    new_run = (np.diff(column, prepend=-1) != 0) | (np.diff(rank, prepend=0) <= 0)
+    run_start = np.append(np.flatnonzero(new_run), len(keys))
+    run_sizes = np.diff(run_start)
+
+    def bytes_per_row(width: int) -> int:
+        return width * (int(np.ceil(run_sizes / (256**width - 1)).sum()) + len(sets.feature))
+
+    narrowest = unsigned_for(sets.missing_code.max(initial=0)).itemsize
+    width = min((width for width in (1, 2, 4) if width >= narrowest), key=bytes_per_row)
+    cut = (np.arange(len(keys)) - run_start[segment_of(run_start)]) % (256**width - 1)
+    plane = np.cumsum(cut == 0) - 1
+    plane_column = column[cut == 0]
+    return _Planes(
+        feature=plane_column // 2,
+        zero_is_missing=plane_column % 2 == 1,
+        missing_code=np.bincount(plane[missing_left == 0], minlength=len(plane_column)),
+        n_edges=np.bincount(plane),
+        edges=values[rank],
+        plane=plane[split_edge],
+        cut=cut[split_edge],
+    )
+
+
+def _member_keys(forest: Forest) -> Host:
+    features = np.repeat(forest.feature.astype(np.int64), np.diff(forest.member_start))
+    return (features << 32) + forest.members
+
+
+def _plan_categories(forest: Forest, splits: Host) -> _Planes:
+    features, plane = np.unique(forest.feature[splits], return_inverse=True)
+    members = np.unique(_member_keys(forest))
+    keys = np.union1d(members, members + 1)
+    n_edges = np.bincount(np.searchsorted(features, keys >> 32), minlength=len(features))
+    edges = (keys & 0xFFFFFFFF).astype(np.float64)
+    edges[edges == 0] = forest.category_floor
+    never = np.zeros(len(features), bool)
+    return _Planes(features, never, n_edges + 1, n_edges, edges, plane, (n_edges + 1)[plane])
+
+
+def _word_starts(largest_code: Host) -> Host:
+    return starts_of(largest_code // 32 + 1)
+
+
+def _right_going_sets(forest: Forest, splits: Host, sets: _Planes) -> Host:
+    word_start = _word_starts(sets.cut)
+    edge_keys = np.repeat(sets.feature.astype(np.int64) << 32, sets.n_edges)
+    edge_keys += np.maximum(sets.edges, 0).astype(np.int64)
+    owner = np.repeat(np.arange(len(splits)), np.diff(forest.member_start)[splits])
+    code = np.searchsorted(edge_keys, _member_keys(forest), "right")
+    code -= starts_of(sets.n_edges)[sets.plane[owner]]
+
+    missing_is_member = np.flatnonzero(forest.missing_left[splits] == forest.members_go_left)
+    owner = np.concatenate([owner, missing_is_member])
+    code = np.concatenate([code, sets.cut[missing_is_member]])
+    words = np.zeros(word_start[-1], np.uint32)
+    np.bitwise_or.at(words, word_start[owner] + code // 32, (1 << code % 32).astype(np.uint32))
+    return ~words if forest.members_go_left else words
+
+
+def _least_rounding_to(numbers: Host) -> Host:
+    """Return the least float64 values whose float32 roundings reach these float32 numbers."""
+    with np.errstate(over="ignore"):
+        below = np.nextafter(numbers.astype(np.float32), np.float32(-np.inf)).astype(np.float64)
+        # Rounding treats infinity as the number after the largest, 2**128.
+        halfway = np.clip([below, numbers], -(2.0**128), 2.0**128).mean(axis=0)
+        reaches = halfway.astype(np.float32) >= numbers
+    return np.where(
+        numbers == -np.inf, numbers, np.where(reaches, halfway, np.nextafter(halfway, np.inf))
+    )
+
+
+def _sentinel(missing: float, float32_rows: bool) -> tuple[float, float]:
+    if math.isnan(missing):
+        return math.nan, math.nan
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(missing))
+    if not float32_rows and math.isinf(rounded):
+        return missing, missing
+    low, negated_high = _least_rounding_to(np.array([rounded, -rounded]))
+    return float(low), float(-negated_high)
