@@ -1,7 +1,10 @@
 """The one form in which rows of every kind reach binning."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from ..arrays import Array, Host
 
@@ -42,3 +45,19 @@ class SparseBlock:
     n_rows: int
     matrix: Any
     absent: float
+
+
+RUN_BYTES = 32_000_000
+"""The size of one run of converted rows. A consumer still holds one while the next is made."""
+
+
+def runs(n_rows: int, bytes_per_row: int) -> Iterator[slice]:
+    """Cut rows into runs of at most ``RUN_BYTES``; rows that cost nothing make one run."""
+    step = max(RUN_BYTES // bytes_per_row if bytes_per_row else n_rows, 1)
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def is_readable(values: Array) -> bool:
+    """Tell whether binning can read an array where it lies."""
+    is_aligned = not isinstance(values, np.ndarray) or values.flags.aligned
+    return values.dtype in (np.float32, np.float64) and is_aligned
