@@ -164,7 +164,7 @@ class XGBoostSource(Source):
         )
 
     def read_training(self) -> Training:
-        with _reporting_damage():
+        with _reporting_damage(), np.errstate(all="ignore"):
             return find_training(
                 self._nodes,
                 self.ensemble,
