@@ -99,10 +99,12 @@ def place_lists(schema: Schema, columns: Mapping[int, Sequence[Any]]) -> Schema:
     features = sorted({*columns, *known})
     if len(features) == len(lists):
         placed = dict(zip(features, lists, strict=True))
-        # The model vouches for its categorical features. Any other must show a listed value.
+        # The model vouches for its categorical features, unless one of them comes as codes and
+        # so may own a list too. Any other column must show a value from the list that it gets.
+        vouched = schema.categorical if schema.categorical <= placed.keys() else frozenset()
         if all(
             feature in known
-            or feature in schema.categorical
+            or feature in vouched
             or not columns[feature]
             or not set(columns[feature]).isdisjoint(placed[feature])
             for feature in features
@@ -141,7 +143,8 @@ class Coder:
             return
         # The last entry is where index -1, a null, lands.
         codes = np.array([*(self._code_of.get(value, np.nan) for value in values), np.nan], "f4")
-        unknown = [i for i in np.flatnonzero(np.isnan(codes[:-1])) if not is_null(values[i])]
+        unmatched = np.flatnonzero(np.isnan(codes[:-1])).tolist()
+        unknown = [index for index in unmatched if not is_null(values[index])]
         if unknown and self._known and np.isnan(codes).all():
             self._check_types(label, [values[index] for index in unknown])
         self._is_unseen = np.zeros(len(codes), bool)
@@ -162,4 +165,4 @@ class Coder:
         """Write the codes of indices into the matched values. Return how many were unseen."""
         # Any mode but "raise" writes straight to the target.
         self._codes.take(indices, out=target, mode="wrap")
-        return np.count_nonzero(self._is_unseen.take(indices)) if self._is_unseen.any() else 0
+        return int(np.count_nonzero(self._is_unseen.take(indices))) if self._is_unseen.any() else 0

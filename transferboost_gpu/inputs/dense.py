@@ -48,7 +48,7 @@ def _converted_blocks(schema: Schema, used: Host, X: Array) -> Iterator[DenseBlo
         if isinstance(values, np.ma.MaskedArray):
             mask, values = values.mask, np.asarray(values)
             if values.dtype == object:
-                return _from_objects(schema, np.where(mask, None, values), features)
+                return _from_objects(schema, np.where(mask, np.nan, values), features)
             converted = values.astype(dtype)
             converted[mask] = np.nan
             return converted

@@ -177,7 +177,7 @@ class FrameReader:
             for indices, values in table.encode(positions[feature], rows):
                 coder.match(label, values)
                 if n_unseen := coder.write(indices, target[: len(indices)]):
-                    self.unseen[str(label)] += int(n_unseen)
+                    self.unseen[str(label)] += n_unseen
                 target = target[len(indices) :]
         return Columns(codes, np.array(coded))
 
