@@ -9,15 +9,11 @@ from ...arrays import Host, starts_of
 from ...source import Ensemble
 from .nodes import Nodes
 from .penalties import explains, fit_penalties, shortest
-from .twins import SOUND, Penalties, Twins
+from .twins import SOUND, Penalties, Twins, same
 
 _MOST_STAGES = 4
 _TWINS_PER_TREE = 12
-_RESET_LEAVES = {"absolute", "quantile", "multi_quantile"}
-
-
-def same(first: Host | float, second: Host | float, tolerance: float = 1e-5) -> Host:
-    return np.abs(np.subtract(first, second)) <= tolerance * np.abs(second)
+_QUANTILES = {"absolute", "quantile", "multi_quantile"}
 
 
 class Evidence:
@@ -34,9 +30,12 @@ class Evidence:
 
     def __init__(self, nodes: Nodes, ensemble: Ensemble, told: Sequence[Penalties]) -> None:
         self._nodes, self._layout = nodes, ensemble.layout
-        # These losses overwrite a leaf's value, and leave its Newton step in the base weight.
-        self._reset = ensemble.objective.name in _RESET_LEAVES
         self.twins = Twins.of(nodes)
+        # Up to 3.3 these losses overwrite a leaf's value; its base weight keeps the Newton step.
+        self._is_quantile = ensemble.objective.name in _QUANTILES
+        self._reset = self._is_quantile and (
+            len(self.twins) < 2 or np.isnan(self.twins.leaf_factor()).any()
+        )
         self.rate = np.full(self._layout.n_rounds, np.nan)
         self.stages: list[tuple[Penalties | None, int]] = []
         self._used: list[Penalties] = []
@@ -57,7 +56,7 @@ class Evidence:
         """Mark splits with a node at a peak that recurs, as some of them pass for sound."""
         of_splits, of_leaves = self._peaks
         rounds = self._layout.tree_round[twins.tree]
-        at_top = of_splits == of_splits.max()
+        at_top = (of_splits == of_splits.max()) & (of_splits > 0)
         level = of_leaves[1:] == of_leaves[:-1]
         recurs = np.append(level, False) | np.append(False, level) | (at_top & (at_top.sum() > 1))
         leaves = np.abs(twins.weight[1:] if self._reset else twins.value).max(axis=0)
@@ -82,10 +81,8 @@ class Evidence:
         sound = twins.take(twins.residual(penalties) < SOUND)
         rate = sound.rate(penalties)
         # The exact method and a refresh leave the rate out of a leaf's weight.
-        left, right = np.where(sound.weight[1:] != 0, sound.value / sound.weight[1:], np.nan)
-        factor = np.fmax(left, right)
-        unscaled = same(rate, 1.0) & same(np.fmin(left, right), factor) & (not self._reset)
-        n_rounds = self._record(sound.tree, np.where(unscaled, factor, rate))
+        rate = np.where(same(rate, 1.0), np.nan if self._reset else sound.leaf_factor(), rate)
+        n_rounds = self._record(sound.tree, rate)
         self._used.append(penalties)
         self.stages.append((penalties if is_known else None, n_rounds))
         return n_rounds > 0
@@ -111,7 +108,7 @@ class Evidence:
 
     @cached_property
     def _peaks(self) -> tuple[Host, Host]:
-        """By round: the largest weight of a split, and the largest leaf times the parallel trees."""
+        """By round: the largest split weight, and the largest leaf times the parallel trees."""
         nodes, layout = self._nodes, self._layout
         shape, weights = nodes.forest.shape, nodes.numbers["base_weights"]
         splits = np.abs(np.append(weights[nodes.of_split], 0))
@@ -145,8 +142,9 @@ class Evidence:
             leaves = (twins.weight[1:] if self._reset else twins.value) / rate
             touches = same(np.abs([twins.weight[0], *leaves]), clip).any(axis=0)
             broken = np.min([twins.residual(option) for option in self._used], axis=0) >= SOUND
-            # A sound node can recur too: one whose rows no tree has moved, or a pure one.
-            recurs &= broken[touches].any() if touches.any() else self._used[0].reg_lambda > 0
+            # Pure nodes recur too, where lambda is 0 or gradients have only two values.
+            never_recurs = self._used[0].reg_lambda > 0 and not self._is_quantile
+            recurs &= broken[touches].any() if touches.any() else never_recurs
             recurs |= broken.any() and touches[broken].all()
         return shortest(clip, 1e-6 * clip) if recurs else 0.0
 

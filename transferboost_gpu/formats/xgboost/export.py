@@ -68,9 +68,9 @@ def _split_intercept(intercept: Host, native: str, version: tuple[int, ...]) -> 
         held = intercept if has_lists else np.zeros(1)
     base_score = base_score_of(held, native)
     remainder = intercept - margin_of(base_score, native, clipped=False)
-    is_rounding = np.abs(remainder) <= 2.0**-22 * np.abs(intercept)
-    if len(intercept) == len(held):  # A link rounds by this much even near zero.
-        is_rounding |= (np.abs(remainder) <= 2.0**-22) & (base_score != held.astype(np.float32))
+    # A link rounds a margin near zero as much as one near 1.
+    has_link = base_score != held.astype(np.float32)
+    is_rounding = np.abs(remainder) <= 2.0**-22 * np.maximum(np.abs(intercept), has_link)
     return base_score, np.where(is_rounding, 0.0, remainder)
 
 

@@ -42,8 +42,8 @@ def _records(table: TreeTable) -> list[dict[str, Any]]:
     ]
     for name, column in table.columns.items():
         finite = np.isfinite(column.values).all()
-        for record, part in zip(records, column.slices(), strict=True):
-            values = column.values[part]
+        for record, start, stop in zip(records, column.start, column.stop, strict=True):
+            values = column.values[start:stop]
             # orjson would write an infinite threshold as null.
             record[name] = values if finite else orjson.Fragment(json.dumps(values.tolist()))
     return records

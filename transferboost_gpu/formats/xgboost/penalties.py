@@ -9,7 +9,7 @@ from ...arrays import Host
 from .twins import ROUNDING, SOUND, Penalties, Twins
 
 _N_SPLITS = 192
-_N_STARTS = 32
+_N_STARTS = 96
 
 
 class Fit(NamedTuple):
@@ -78,9 +78,11 @@ def _fit(twins: Twins, free_alpha: bool, alpha_in_gain: bool) -> Fit | None:
         sound = twins.take(twins.residual(found) < tolerance)
         found, lambda_spread, alpha_spread = _improve(sound, found, free_alpha)
     residual = twins.residual(found)
+    n_near_misses = int(((residual >= SOUND) & (residual < 30 * SOUND)).sum())
     residual = residual[residual < SOUND]
-    enough = n_unknowns + 3 + 0.04 * len(twins)
-    if len(residual) < min(enough, len(twins)) or np.median(residual) > ROUNDING:
+    # Splits that pass by chance fill the tolerance evenly, and many more just miss it.
+    enough = min(n_unknowns + 3 + n_near_misses // 2, len(twins))
+    if len(residual) < enough or np.median(residual) > ROUNDING:
         return None
     noise = 6 * max(float(np.sqrt(np.mean(residual**2))), 4e-8)
     reg_lambda, reg_alpha = found.reg_lambda.item(), found.reg_alpha.item()

@@ -46,9 +46,6 @@ class Column:
     def take(self, trees: Host) -> "Column":
         return Column(self.values, self.start[trees], self.stop[trees])
 
-    def slices(self) -> list[slice]:
-        return list(map(slice, self.start.tolist(), self.stop.tolist()))
-
 
 @dataclass(frozen=True, eq=False)
 class TreeTable:

@@ -12,11 +12,11 @@ import orjson
 from ...arrays import Host
 from ...source import Ensemble, Training
 from .booster import tree_section
-from .evidence import Evidence, same
+from .evidence import Evidence
 from .nodes import Nodes
 from .objective import read_number, read_numbers
 from .penalties import shortest
-from .twins import Penalties
+from .twins import Penalties, same
 
 _STORED = "stored by an earlier refit"
 _CONFIGURED = "the Booster's configuration"
@@ -157,7 +157,8 @@ def _is_upheld(claim: _Claim, evidence: Evidence, n_stored: int) -> bool:
     if both.any():
         return bool(same(measured[both], claimed[both]).all())
     is_bounded = claim.training.max_delta_step or any(claim.training.monotone_constraints or ())
-    is_excused = claim.origin == _STORED or is_bounded or not evidence.has_splits
+    is_borne_out = any(penalties in claim.penalties for penalties, _ in evidence.stages)
+    is_excused = claim.origin == _STORED or is_bounded or is_borne_out or not evidence.has_splits
     return claim.deliberate and bool(is_excused)
 
 

@@ -24,6 +24,10 @@ ROUNDING = 3e-7
 """The largest median residual that float32 explains."""
 
 
+def same(first: Host | float, second: Host | float, tolerance: float = 1e-5) -> Host:
+    return np.abs(np.subtract(first, second)) <= tolerance * np.abs(second)
+
+
 class Penalties(NamedTuple):
     """Candidates for lambda and alpha: numbers, or arrays that broadcast against the splits.
 
@@ -87,6 +91,12 @@ class Twins:
             rank = np.arange(len(places)) - starts_of(counts)[tree]
             places = places[rank % (-(-counts // most_per_tree))[tree] == 0]
         return self.take(places)
+
+    def leaf_factor(self) -> Host:
+        """Return the leaves' value over their weight, or NaN where the two disagree on it."""
+        left, right = self.value / self.weight[1:]
+        factor = np.fmax(left, right)
+        return np.where(same(np.fmin(left, right), factor), factor, np.nan)
 
     def rate(self, penalties: Penalties) -> Host:
         """Return the factor in the leaves' weights that gives each split its gain."""

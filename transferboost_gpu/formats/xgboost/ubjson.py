@@ -18,7 +18,8 @@ _WIDTHS = np.zeros(256, np.int64)
 _WIDTHS[list(b"iUIlL")] = 1, 1, 2, 4, 8
 _TREE_OPENING = b"{L" + struct.pack(">q", 12) + b"base_weights"
 _TREE_ENTRY = re.compile(
-    rb"(?:\{|L\0{7}\x0atree_param\{)?L\0{7}.(?P<key>[a-z_]+?)(?:\[\$(?P<type>[UlLd])#L|SL|(?<=\x02id))",
+    rb"(?:\{|L\0{7}\x0atree_param\{)?L\0{7}.(?P<key>[a-z_]+?)"
+    rb"(?:\[\$(?P<type>[UlLd])#L|SL|(?<=\x02id))",
     re.DOTALL,
 )
 _integer = struct.Struct(">cq").pack
@@ -78,10 +79,25 @@ class _Reader:
             dtype = _DTYPES[self.take(2).removesuffix(b"#")]
             return np.frombuffer(self.take(self.number(self.take(1)) * dtype.itemsize), dtype)
         if self.skip(b"#"):
-            return [self.value() for _ in range(self.number(self.take(1)))]
+            size = self.number(self.take(1))
+            items = self.small_integers(size)
+            return items + [self.value() for _ in range(size - len(items))]
         items = []
         while not self.skip(b"]"):
             items.append(self.value())
+        return items
+
+    def small_integers(self, most: int) -> list[int]:
+        """Read the runs of one- and two-byte integers that open an array with an entry per tree."""
+        items: list[int] = []
+        for marker in b"i", b"I":
+            record = np.dtype([("marker", "S1"), ("number", _DTYPES[marker])])
+            room = min(most - len(items), (len(self.data) - self.position) // record.itemsize)
+            if room > 8 and self.data.startswith(marker, self.position):
+                run = np.frombuffer(self.data, record, room, self.position)
+                length = int(np.append(run["marker"] != marker, True).argmax())
+                items += run["number"][:length].tolist()
+                self.position += length * record.itemsize
         return items
 
     def table(self) -> TreeTable | None:
@@ -111,7 +127,7 @@ def _read_in_step(data: bytes, first: int, n_trees: int) -> tuple[TreeTable, int
         return np.ndarray(last + 1, dtype, data, strides=(1,))[np.minimum(places, last)]
 
     cursor = np.array(openings)
-    columns, vector_leaves, view = {}, False, memoryview(data)
+    columns, vector_leaves = {}, False
     while entry := _TREE_ENTRY.match(data, cursor[0]):
         key, heading = entry["key"].decode(), entry[0]
         if peek(f"V{len(heading)}", cursor).tobytes() != heading * n_trees:
@@ -130,8 +146,8 @@ def _read_in_step(data: bytes, first: int, n_trees: int) -> tuple[TreeTable, int
         if key == "size_leaf_vector":
             vector_leaves = bool(((sizes > 1) | (peek("u1", start) > ord("1"))).any())
         elif key in FIELDS:
-            parts = Column(cursor, start[sizes > 0], cursor[sizes > 0]).slices()
-            values = np.frombuffer(b"".join(map(view.__getitem__, parts)), dtype)
+            parts = _cut(data, start, cursor) if sizes.any() else []
+            values = np.frombuffer(b"".join(parts), dtype)
             columns[key] = Column.cut(values, starts_of(sizes))
     if peek("V2", cursor).tobytes() != b"}}" * n_trees or (cursor[:-1] + 2 != openings[1:]).any():
         return None
@@ -166,7 +182,7 @@ def _write(value: Any, parts: list[Any]) -> None:
     elif isinstance(value, list):
         parts.append(b"[#" + _integer(b"L", len(value)))
         if set(map(type, value)) == {int}:
-            parts += [_integer(b"L", item) for item in value]
+            parts += _headings(b"L", np.array(value, np.int64))
         else:
             for item in value:
                 _write(item, parts)
@@ -180,9 +196,13 @@ def _array_heading(values: Host) -> bytes:
     return b"[$" + _MARKERS[values.dtype.kind, values.itemsize] + b"#L"
 
 
-def _big_endian(values: Host) -> memoryview:
-    swapped = np.ascontiguousarray(values, values.dtype.newbyteorder(">"))
-    return swapped.view(f"u{values.itemsize}").data
+def _big_endian(values: Host) -> bytes:
+    return values.astype(values.dtype.newbyteorder(">")).tobytes()
+
+
+def _cut(data: bytes, start: Host, stop: Host) -> list[bytes]:
+    # Thousands of memoryviews would save a copy, but set off the garbage collector.
+    return [data[first:last] for first, last in zip(start.tolist(), stop.tolist(), strict=True)]
 
 
 def _headings(prefix: bytes, numbers: Host) -> list[bytes]:
@@ -200,7 +220,9 @@ def _write_in_step(table: TreeTable) -> list[Any]:
         sizes = column.sizes
         pieces.append(_headings(_text(name) + _array_heading(column.values), sizes))
         if sizes.any():
-            pieces.append(list(map(_big_endian(column.values).__getitem__, column.slices())))
+            width = column.values.itemsize
+            data = _big_endian(column.values)
+            pieces.append(_cut(data, column.start * width, column.stop * width))
 
     records = table.parameters()
     keys = [(record["num_nodes"], record["num_deleted"]) for record in records]
