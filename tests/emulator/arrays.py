@@ -170,21 +170,21 @@ def check_device(array):
         raise ValueError(f"The array is on device {array.device.id}, not on the current device")
 
 
+def _unwrap(value, found):
+    if type(value) in (list, tuple):
+        return type(value)(_unwrap(item, found) for item in value)
+    if isinstance(value, ndarray):
+        found.append(value)
+        return value._view
+    return value
+
+
 def compute(function, *arguments, changes=None, **keywords):
     """Apply a NumPy function to device arrays, and return its result on the device."""
     inputs = []
-
-    def unwrap(value):
-        if type(value) in (list, tuple):
-            return type(value)(map(unwrap, value))
-        if isinstance(value, ndarray):
-            inputs.append(value)
-            return value._view
-        return value
-
-    # A GPU warns of nothing.
-    with np.errstate(all="ignore"):
-        result = function(*unwrap(arguments), **{k: unwrap(v) for k, v in keywords.items()})
+    keywords = {name: _unwrap(value, inputs) for name, value in keywords.items()}
+    with np.errstate(all="ignore"):  # A GPU warns of nothing.
+        result = function(*_unwrap(arguments, inputs), **keywords)
 
     if changes is None:
         for source in inputs:

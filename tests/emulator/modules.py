@@ -1,6 +1,7 @@
 """Assembles the stand-in as a tree of modules, and swaps it for CuPy."""
 
 import contextlib
+import gc
 import importlib.machinery
 import os
 import sys
@@ -71,6 +72,8 @@ def installed():
     """Make `import cupy` give the stand-in, on a machine with default settings and no counts."""
     earlier = {name: sys.modules[name] for name in _MODULES if name in sys.modules}
     sys.modules.update(_MODULES)
+    if machine.live_bytes:
+        gc.collect()  # An earlier test's traceback may still hold arrays.
     machine.reset()
     machine.check_races = os.environ.get("TRANSFERBOOST_CHECK_RACES") == "1"
     streams.forget_work()
