@@ -112,6 +112,7 @@ def name_source_lines(message, library):
 
     def place(match):
         command = ["addr2line", "--inlines", "--basenames", "-e", library._name, match[1]]
-        return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[-1]
+        outermost = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[-1]
+        return outermost.split()[0]
 
     return re.sub(r"<(0x[0-9a-f]+)>", place, message)

@@ -37,24 +37,13 @@ def _round_up(size, unit):
 
 def _map_between_guards(size):
     pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    protect = ctypes.CDLL(None).mprotect
     for guard in (pages[: mmap.PAGESIZE], pages[-mmap.PAGESIZE :]):
-        if _libc.mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(guard.size), 0):
+        if protect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(guard.size), 0):
             raise OSError("a guard page could not be protected")
     usable = pages[mmap.PAGESIZE : -mmap.PAGESIZE]
     usable.fill(POISON)
     return usable
-
-
-class _Libc:
-    """Loaded on first use, as this module is also imported where the emulator cannot run."""
-
-    def __getattr__(self, name):
-        function = getattr(ctypes.CDLL(None), name)
-        setattr(self, name, function)
-        return function
-
-
-_libc = _Libc()
 
 
 class Guarded:
