@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,20 @@ class Forest:
     category_floor: float
     float32_rows: bool
     leaf_id: Host
+
+    def routes_like(self, other: "Forest") -> bool:
+        """Whether both have the same splits, so that rows binned for one serve the other."""
+
+        def arrays(forest: Forest) -> list[Any]:
+            fields = {
+                **vars(forest),
+                "threshold": np.where(forest.categorical, 0, forest.threshold),
+            }
+            shape = fields.pop("shape")
+            return [shape.split_start, shape.children, *fields.values()]
+
+        pairs = zip(arrays(self), arrays(other), strict=True)
+        return self is other or all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,8 +87,8 @@ class Backend(ABC):
         Where arrays live: ``"host"`` or ``"cuda:0"``. Backends of one place share arrays.
     rounds_per_check
         How many rounds may pass before the host looks at their results.
-    most_trees
-        Walking more trees at once than this gains nothing.
+    most_trees, largest_window
+        Walking more trees at once, or filling more bytes with their leaves, gains nothing.
     """
 
     name: str
@@ -96,6 +96,7 @@ class Backend(ABC):
     xp: Any
     rounds_per_check: int
     most_trees: int
+    largest_window: int = 1 << 62
 
     @abstractmethod
     def describe(self) -> str:
@@ -163,6 +164,15 @@ class Backend(ABC):
     @abstractmethod
     def solver(self, rule: LeafRule, trees: Trees, sums: Array) -> Solver:
         """Return ``solve(span)``, which sets the values of those trees' leaves from their sums."""
+
+    def name_leaves(self, window: Window, leaf_id: Array, leaf_start: Array, out: Array) -> None:
+        """Write ``leaf_id[leaf_start[tree] + leaf]`` for the window's trees to (n_trees, n_rows)
+        int32 ``out``, which is on the device or on the host."""
+        for position, tree in enumerate(window.trees):
+            ids = leaf_id.take(
+                leaf_start[tree : tree + 1] + window.leaves[position, : out.shape[1]]
+            )
+            out[position] = ids if isinstance(out, self.xp.ndarray) else self.download(ids)
 
     def leaf_quantiles(
         self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float

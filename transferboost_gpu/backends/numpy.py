@@ -21,6 +21,7 @@ class NumpyBackend(Backend):
     xp = np
     rounds_per_check = 8
     most_trees = 32
+    largest_window = 768 << 20
 
     def describe(self) -> str:
         return "CPU, NumPy"
@@ -64,7 +65,7 @@ class NumpyBackend(Backend):
 
         def sum_by_leaf(window: Window, added: range, summed: range) -> None:
             self.add_leaves(trees, window, added, margin)
-            scores = softmax(margin, axis=0) if formula.softmax else margin
+            scores = softmax(np, margin) if formula.softmax else margin
             outputs = trees.output[summed.start : summed.stop]
             for output in np.unique(outputs):
                 terms = _terms(formula, scores[output], targets, output)
@@ -93,9 +94,9 @@ class NumpyBackend(Backend):
         return solve
 
 
-def softmax(margin: Host, axis: int) -> Host:
-    odds = np.exp(margin - margin.max(axis=axis, keepdims=True))
-    return odds / odds.sum(axis=axis, keepdims=True)
+def softmax(xp: Any, margin: Array) -> Array:
+    odds = xp.exp(margin - margin.max(axis=0))
+    return odds / odds.sum(axis=0)
 
 
 def _bin_dense(binning: Binning, values: Host, features: Host, page: Host, first_row: int) -> None:

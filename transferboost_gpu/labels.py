@@ -1,0 +1,264 @@
+"""Checks labels, weights and base margins, and numbers the classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import Host
+from .inputs import to_host
+from .losses import Loss
+from .objectives import Objective
+from .team import Team
+
+_RUN = 1 << 18
+_CLASS_OBJECTIVES = ("binary", "logitraw", "softmax", "softmax_class", "one_vs_all")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """All that a refit knows of some rows besides their features, on the host.
+
+    Attributes
+    ----------
+    label : (1, n_rows) or (n_outputs, n_rows); uint8, float32 or float64
+        Classes are given by number.
+    weight : (n_rows,) float64, or None for all 1
+    base_margin : (n_outputs, n_rows) float64, or None
+    """
+
+    label: Host
+    weight: Host | None = None
+    base_margin: Host | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.label.shape[1]
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.n_rows if self.weight is None else self.weight.sum())
+
+    def take(self, rows: Host) -> "Sample":
+        parts = (self.label, self.weight, self.base_margin)
+        label, weight, margin = (None if p is None else p.take(rows, axis=-1) for p in parts)
+        assert label is not None
+        return Sample(label, weight, margin)
+
+
+class Labels:
+    """A user's ``y``, checked for shape and for values that are not finite.
+
+    Attributes
+    ----------
+    values : (n_columns, n_rows)
+    low, high
+        The extremes of numeric labels; infinite where there are no rows.
+    """
+
+    def __init__(self, y: Any, name: str = "y") -> None:
+        if y is None:
+            raise ValueError(f"{name} is None. Pass one label for each row.")
+        values = to_host(y, name)
+        if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+            raise ValueError(f"{name} has shape {values.shape}. Pass one label for each row.")
+        if values.dtype == object and not any(isinstance(v, str) for v in values.flat[:1]):
+            values = np.array(values.tolist())
+        if values.dtype.kind not in "biufOUT":
+            raise TypeError(f"{name} is of type {values.dtype}. Pass numbers, booleans or strings.")
+        self.name, self.values = name, np.atleast_2d(values.T)
+        self.numeric = values.dtype.kind in "biuf"
+        self.low, self.high = _extremes(values, name) if self.numeric else (np.inf, -np.inf)
+        self._factors: tuple[Host, Host] | None = None
+
+    def factorize(self) -> tuple[Host, Host]:
+        """Return the distinct labels, in no set order, and each row's position among them."""
+        if self._factors is None:
+            if len(self.values) > 1:
+                raise ValueError(
+                    f"{self.name} has {len(self.values)} columns, but this loss takes one class "
+                    "label for each row. Pass a single column of labels."
+                )
+            self._factors = self._factorize(self.values[0])
+        return self._factors
+
+    def _factorize(self, values: Host) -> tuple[Host, Host]:
+        if not self.numeric:
+            listed = values.tolist()
+            position = {label: number for number, label in enumerate(dict.fromkeys(listed))}
+            if not all(isinstance(label, str) for label in position):
+                raise TypeError(
+                    f"{self.name} mixes text with other values. Pass labels of one type."
+                )
+            codes = np.fromiter(map(position.__getitem__, listed), np.int32, len(listed))
+            return np.array(list(position), str), codes
+        if 0 <= self.low < self.high <= 255 and (small := _as_bytes(values)) is not None:
+            present = np.arange(2)
+            if self.high > 1:
+                present = np.flatnonzero(count_classes(small, None, 256))
+                small = (np.cumsum(np.isin(np.arange(256), present)) - 1).astype(np.uint8)[small]
+            return present.astype(values.dtype), small
+        distinct = np.unique(values)
+        return distinct, np.searchsorted(distinct, values)
+
+    def class_numbers(self, classes: Host) -> Host:
+        """Return (1, n_rows) class numbers."""
+        distinct, codes = self.factorize()
+        number = {label: position for position, label in enumerate(classes.tolist())}
+        for label in distinct.tolist():
+            if label not in number:
+                raise ValueError(
+                    f"{self.name} has the label {label!r}, which is not among the classes "
+                    f"{_few(classes)} being fitted. Drop those rows, or refit with that class too."
+                )
+        dtype = np.uint8 if len(classes) <= 256 else np.float32
+        table = np.array([number[label] for label in distinct.tolist()], dtype)
+        same = codes.dtype == dtype and np.array_equal(table, np.arange(len(table)))
+        return (codes if same else table[codes])[None]
+
+    def numbers(self, loss: Loss, objective: Objective) -> Host:
+        """Return (n_columns, n_rows) labels of a type that backends take."""
+        if not self.numeric:
+            raise TypeError(
+                f"{self.name} holds text, but the {objective.name} loss needs numbers. Convert "
+                "the labels, or pass objective='binary' or 'multiclass' if they are classes."
+            )
+        if loss.labels == "probabilities" and (self.low < 0 or self.high > 1):
+            raise ValueError(
+                f"{self.name} runs from {self.low:g} to {self.high:g}, but the {objective.name} "
+                "loss needs labels from 0 to 1. Rescale them, or pass another objective=."
+            )
+        if self.low < loss.lowest or (self.low == loss.lowest and not loss.lowest_allowed):
+            bound = f"{'at least' if loss.lowest_allowed else 'above'} {loss.lowest:g}"
+            raise ValueError(
+                f"{self.name} goes down to {self.low:g}, but the {objective.name} loss needs "
+                f"labels {bound}. Drop those rows, or pass another objective=."
+            )
+        values = self.values
+        if objective.sqrt:
+            values = np.sign(values * 1.0) * np.sqrt(np.abs(values, dtype=np.float64))
+        if values.dtype.kind != "f" and self.low >= 0 and self.high <= 255:
+            return np.require(values, np.uint8, "CA")
+        return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+
+
+def choose_classes(
+    labels: Labels,
+    loss: Loss,
+    objective: Objective,
+    known: Host | None,
+    may_change: bool,
+    team: Team,
+) -> Host | None:
+    """Return the label of each class, or None if the labels are numbers to be fitted as such.
+
+    ``known`` are the source's classes, and ``may_change`` allows another number of them.
+    """
+    if objective.name not in _CLASS_OBJECTIVES and (loss.labels == "numbers" or labels.numeric):
+        return None
+    if loss.labels == "probabilities" and max(team.gather(len(labels.values))) > 1:
+        return None
+    parts = [part for part in team.gather(labels.factorize()[0]) if len(part)]
+    if len({part.dtype.kind == "U" for part in parts}) > 1:
+        raise TypeError("y mixes text with other values. Pass labels of one type.")
+    found = np.unique(np.concatenate(parts))
+    if len(found) == 1 and not (found.dtype.kind == "f" and 0 < found[0] < 1):
+        raise ValueError(
+            f"y has only one class, {found.tolist()[0]!r}. Pass rows of at least two classes."
+        )
+    within = known is not None and set(found.tolist()) <= set(known.tolist())
+    if not within and found.dtype.kind == "f" and (found != np.floor(found)).any():
+        if loss.labels == "probabilities":
+            return None
+        raise ValueError(
+            f"y has fractional values, but the {objective.name} loss needs class labels. "
+            "Pass whole numbers or strings, or objective='regression'."
+        )
+    if loss.labels == "probabilities":
+        if len(found) > 2:
+            raise ValueError(
+                f"y has {len(found)} classes, {_few(found)}, but the {objective.name} loss takes "
+                "two. Pass objective='multiclass' to fit them all, or 'regression' for numbers."
+            )
+        # The labels' own type is kept where it can be, so that booleans decode to booleans.
+        keep = within and known is not None and len(known) == 2 and known.tolist() != found.tolist()
+        return known if keep else found
+    if within and known is not None:
+        first_only = may_change and found.tolist() == known.tolist()[: len(found)]
+        return found if first_only else known
+    if not may_change and known is not None and len(found) != len(known):
+        raise ValueError(
+            f"y has {len(found)} classes, {_few(found)}, but the model has {len(known)}, "
+            f"{_few(known)}. Use the model's labels, or pass objective='multiclass' to change "
+            "the number of classes."
+        )
+    return found
+
+
+def count_classes(numbers: Host, weight: Host | None, n_classes: int) -> Host:
+    """Return the weight of each class, without widening all the labels at once."""
+    totals = np.zeros(n_classes)
+    for start in range(0, len(numbers), _RUN):
+        run = slice(start, start + _RUN)
+        weights = None if weight is None else weight[run]
+        totals += np.bincount(numbers[run].astype(np.intp), weights, n_classes)
+    return totals
+
+
+def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Host | None:
+    if sample_weight is None:
+        return None
+    weight, (low, _) = _read_numbers(sample_weight, name)
+    if weight.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{name} has shape {weight.shape}, but there are {n_rows} labels. "
+            "Pass one weight for each row."
+        )
+    if low < 0:
+        raise ValueError(
+            f"{name} is negative at row {weight.argmin()}. Pass weights that are 0 or more."
+        )
+    return np.require(weight.reshape(-1), np.float64, "CA")
+
+
+def read_base_margin(
+    base_margin: Any, n_rows: int, n_outputs: int, name: str = "base_margin"
+) -> Host | None:
+    if base_margin is None:
+        return None
+    margin, _ = _read_numbers(base_margin, name)
+    if margin.shape != (n_rows, n_outputs) and (margin.shape, n_outputs) != ((n_rows,), 1):
+        raise ValueError(
+            f"{name} has shape {margin.shape}, but there are {n_rows} rows and {n_outputs} "
+            f"outputs. Pass an array of shape {(n_rows, n_outputs)}."
+        )
+    return np.require(margin.reshape(n_rows, n_outputs).T, np.float64, "CA")
+
+
+def _read_numbers(values: Any, name: str) -> tuple[Host, tuple[float, float]]:
+    array = to_host(values, name)
+    if array.dtype == object:
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} is of type {array.dtype}. Pass numbers.")
+    return array, _extremes(array, name)
+
+
+def _extremes(values: Host, name: str) -> tuple[float, float]:
+    if values.size == 0:
+        return np.inf, -np.inf
+    low, high = float(values.min()), float(values.max())
+    if not (np.isfinite(low) and np.isfinite(high)):
+        row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
+        raise ValueError(f"{name} is NaN or infinite at row {row}. Drop such rows, or fill them.")
+    return low, high
+
+
+def _as_bytes(values: Host) -> Host | None:
+    small = np.require(values, np.uint8, "CA")
+    return small if values.dtype.kind != "f" or np.array_equal(small, values) else None
+
+
+def _few(classes: Host) -> str:
+    shown = ", ".join(map(repr, classes[:6].tolist()))
+    return f"[{shown}{', ...' if len(classes) > 6 else ''}]"
