@@ -11,6 +11,23 @@ from transferboost_gpu.source import Schema
 LIBRARIES = ["xgboost", "lightgbm"]
 
 
+class OnlyDLPack:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+class OnlyCudaInterface:
+    def __init__(self, array):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
 def schema_of(names, library="lightgbm", lists=None, **fields):
     """Return a schema for a number of columns, or for their names, with lists by feature."""
     fields.setdefault("categorical", frozenset(lists or ()))

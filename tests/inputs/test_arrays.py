@@ -6,24 +6,21 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from transferboost_gpu.inputs import blocks
+from transferboost_gpu.inputs import blocks, to_host
 
-from .reading import LIBRARIES, peak_bytes, read, reader_of, schema_of
+from .reading import (
+    LIBRARIES,
+    OnlyCudaInterface,
+    OnlyDLPack,
+    peak_bytes,
+    read,
+    reader_of,
+    schema_of,
+)
 
 ROWS = np.arange(24.0).reshape(8, 3)
 THREE = schema_of(3)
 FORMATS = ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"]
-
-
-class OnlyDLPack:
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +58,29 @@ def test_other_types_are_converted_in_runs(dtype):
 
     assert len(list(reader_of(THREE, X))) == 2
     assert_array_equal(read(THREE, X), X.astype(float))
+
+
+@pytest.mark.parametrize("wrap", [lambda X: X, OnlyDLPack, OnlyCudaInterface])
+def test_gpu_floats_are_read_where_they_lie(wrap, cuda_device):
+    import cupy
+
+    X = cupy.asarray(ROWS)
+    reader = reader_of(THREE, wrap(X))
+    (block,) = reader
+
+    assert (reader.n_rows, reader.on_device) == (8, True)
+    assert block.parts[0].values.data.ptr == X.data.ptr
+    assert_array_equal(to_host(wrap(X), "y"), ROWS)
+
+
+@pytest.mark.parametrize("used", [[1], [0, 1, 2]])
+def test_gpu_integers_are_converted_on_the_gpu(used, cuda_device):
+    import cupy
+
+    parts = [block.parts[0] for block in reader_of(THREE, cupy.asarray(ROWS.astype(int)), used)]
+
+    assert all(part.values.dtype == np.float32 for part in parts)
+    assert_array_equal(np.concatenate([part.values.get() for part in parts]), ROWS[:, used])
 
 
 def test_integer_arrays_and_lists_are_rounded_to_float32():
