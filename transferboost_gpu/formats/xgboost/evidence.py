@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Host, starts_of
 from ...source import Ensemble
 from .nodes import Nodes
-from .penalties import explains, fit_penalties, shortest
+from .penalties import Fit, explains, fit_penalties, shortest
 from .twins import SOUND, Penalties, Twins, same
 
 _MOST_STAGES = 4
@@ -68,7 +68,7 @@ class Evidence:
         options = [option for option in [*self._used, *told] if checkable or option.reg_alpha]
         penalties = next((option for option in options if explains(twins, option)), None)
         is_known = True
-        if penalties is None and (fit := fit_penalties(twins, told)):
+        if penalties is None and (fit := self._fit(twins, told)):
             penalties = fit.penalties
             is_known = fit.is_sharp or penalties[:2] in [option[:2] for option in told]
         if penalties is None:
@@ -86,6 +86,13 @@ class Evidence:
         self._used.append(penalties)
         self.stages.append((penalties if is_known else None, n_rounds))
         return n_rounds > 0
+
+    def _fit(self, twins: Twins, told: Sequence[Penalties]) -> Fit | None:
+        fit = fit_penalties(twins, told)
+        if fit is None and not self.stages:
+            # Bounds and alpha spoil the splits next to the leaves first.
+            return fit_penalties(Twins.of(self._nodes, inner=True).usable(), told)
+        return fit
 
     def _record(self, tree: Host, rate: Host) -> int:
         """Give each round that has no rate yet the median of its trees' measurements."""

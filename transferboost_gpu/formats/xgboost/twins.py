@@ -59,9 +59,11 @@ class Twins:
     value: Host
 
     @classmethod
-    def of(cls, nodes: Nodes) -> "Twins":
+    def of(cls, nodes: Nodes, inner: bool = False) -> "Twins":
+        """With ``inner``, take splits above two splits instead: they show only the penalties."""
         shape, numbers = nodes.forest.shape, nodes.numbers
-        splits = np.flatnonzero((shape.children[:, 0] & shape.children[:, 1]) < 0)
+        first, second = shape.children.T
+        splits = np.flatnonzero((first | second) >= 0 if inner else (first & second) < 0)
         tree = shape.split_tree[splits]
         left = nodes.start[tree] + nodes.left[splits]
         trio = np.stack([nodes.of_split[splits], left, left + 1])
