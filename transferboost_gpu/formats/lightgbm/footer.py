@@ -37,6 +37,8 @@ _SYNTAX = {
     **dict.fromkeys(("data", "valid", "forcedsplits_filename", "forcedbins_filename"), _WORDS),
     **dict.fromkeys(("parser_config_file", "machine_list_filename"), _WORDS),
 }
+# Old releases wrote these, and newer ones warn about them.
+_RETIRED = ("max_conflict_rate", "sparse_threshold", "max_position", "lambdamart_norm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ def format_footer(footer: Footer, header: Header, n_splits_by_feature: Host) -> 
     lines += [
         f"[{name}: {value}]"
         for name, value in footer.parameters.items()
-        if _SYNTAX.get(name, _NUMBERS).fullmatch(value)
+        if name not in _RETIRED and _SYNTAX.get(name, _NUMBERS).fullmatch(value)
     ]
     lines += [f"[{name}: ]:{text}" for name, text in footer.notes.items()]
     lines += ["", "end of parameters" + footer.parser, format_category_lists(footer.category_lists)]

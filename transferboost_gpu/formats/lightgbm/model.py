@@ -209,11 +209,13 @@ class Model:
             return None
         shape = self.trees.forest.shape.take(np.arange(1))
         leaves = slice(len(stored_gain) + 1)
-        pull = ensemble.leaf_value[leaves] * self._first_stiffness[leaves]
         with np.errstate(all="ignore"):
+            pull = ensemble.leaf_value[leaves] * self._first_stiffness[leaves]
             pull, weight = shape.sum_upward(np.stack([pull, self.trees.first_weight[leaves]]))
-            quality = pull**2 / (weight + self.number("lambda_l2", 0))
-            gain = quality[shape.child_nodes].sum(axis=1) - quality[: shape.n_splits]
+            stiffness, children = weight + self.number("lambda_l2", 0), shape.child_nodes.T
+            extra = self.many_vs_many[: shape.n_splits] * self.number("cat_l2", 10)
+            gain = (pull[children] ** 2 / (stiffness[children] + extra)).sum(axis=0)
+            gain -= (pull**2 / stiffness)[: shape.n_splits]
             rates = np.sqrt(gain / stored_gain)
             agree = np.ptp(rates) < 1e-4 * rates[0]
         return float(f"{rates.mean():.6g}") if agree else None

@@ -1,6 +1,8 @@
 """LightGBM's scikit-learn wrappers: a copy of one, and a fitted one around a new Booster."""
 
 import copy
+import functools
+import inspect
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +16,7 @@ from .header import MULTICLASS
 from .writer import native_parameters
 
 _WRAPPER_NAMES = {"lambda_l1": "reg_alpha", "lambda_l2": "reg_lambda"}
-# At these values a parameter is left out, unless the source's wrapper named it.
+# At these values a parameter is left out, unless the wrapper's class names it.
 _DEFAULTS = {
     "num_class": 1,
     "max_delta_step": 0,
@@ -56,40 +58,50 @@ def wrap(source: Any, source_objective: Objective, booster: Any, refit: Refit) -
         shared = vars(wrapper).keys() | fitted["_other_params"].keys() | {"fitted_"}
         vars(wrapper).update({name: fitted[name] for name in shared & fitted.keys()})
 
-    parameters = native_parameters(refit)
-    if parameters["objective"] == "custom":
-        parameters |= {"objective": "regression", "num_class": 1}
-    if kind is lightgbm.LGBMClassifier and parameters["num_class"] > 2:
-        # The classifier passes its own number, also when it is fitted again on other classes.
-        parameters["num_class"] = 1
-    parameters["num_iterations"] = booster.current_iteration()
-    stale = () if same_objective else ("metric", "eval_at", "auc_mu_weights")
-    for name in (*parameters, *stale):
-        for alias in lightgbm.basic._ConfigAliases.get(name) & wrapper._other_params.keys():
-            del wrapper._other_params[alias]
-            if not _is_argument(wrapper, alias):
-                vars(wrapper).pop(alias, None)
-    parameters["n_estimators"] = parameters.pop("num_iterations")
-    for name, value in parameters.items():
-        if value != _DEFAULTS.get(name) or _is_argument(wrapper, name):
-            wrapper.set_params(**{_WRAPPER_NAMES.get(name, name): value})
-    weights = refit.training.class_weight
-    wrapper.set_params(class_weight=dict(weights) if isinstance(weights, Mapping) else weights)
+    _set_parameters(lightgbm, wrapper, refit, same_objective)
     wrapper._class_weight, wrapper._class_map = None, None
     wrapper._classes, wrapper._n_classes = None, -1
     if isinstance(wrapper, lightgbm.LGBMClassifier):
-        n_classes = max(ensemble.layout.n_outputs, 2)
-        _set_classes(
-            wrapper, np.arange(n_classes) if ensemble.classes is None else ensemble.classes
-        )
+        codes = np.arange(max(ensemble.layout.n_outputs, 2))
+        _set_classes(wrapper, codes if ensemble.classes is None else ensemble.classes)
     return wrapper
 
 
-def _is_argument(wrapper: Any, name: str) -> bool:
-    """Tell whether the wrapper's class, or one that it derives from, names this parameter."""
-    lineage = (kind for kind in type(wrapper).__mro__ if hasattr(kind, "_get_param_names"))
-    codes = (getattr(kind.__init__, "__code__", None) for kind in lineage)
-    return any(name in c.co_varnames[: c.co_argcount + c.co_kwonlyargcount] for c in codes if c)
+def _set_parameters(lightgbm: Any, wrapper: Any, refit: Refit, same_objective: bool) -> None:
+    """Set the refit's parameters, and remove the aliases that would override them."""
+    kind: type = type(wrapper)
+    aliases = lightgbm.basic._ConfigAliases.get
+    parameters, arguments = native_parameters(refit), _arguments(kind)
+    named = (getattr(wrapper, alias, None) for alias in aliases("objective"))
+    chooses_objective = all(objective is None for objective in named)
+    if parameters["objective"] == "custom":
+        parameters |= {"objective": "regression", "num_class": 1}
+    if isinstance(wrapper, lightgbm.LGBMClassifier) and parameters["num_class"] > 2:
+        # The classifier passes its own number, also when it is fitted again on other classes.
+        parameters["num_class"] = 1
+    parameters["num_iterations"] = wrapper._Booster.current_iteration()
+    stale = () if same_objective else ("metric", "eval_at", "auc_mu_weights")
+    for name in (*parameters, *stale):
+        for alias in aliases(name) & wrapper._other_params.keys():
+            del wrapper._other_params[alias]
+            if alias not in arguments:
+                vars(wrapper).pop(alias, None)
+    parameters["n_estimators"] = parameters.pop("num_iterations")
+    for name, value in parameters.items():
+        if value != _DEFAULTS.get(name) or name in arguments:
+            wrapper.set_params(**{_WRAPPER_NAMES.get(name, name): value})
+    if same_objective and chooses_objective:
+        # Left open, so that a clone can still be fitted on another number of classes.
+        wrapper.objective = wrapper._other_params["objective"] = None
+    weights = refit.training.class_weight
+    wrapper.set_params(class_weight=dict(weights) if isinstance(weights, Mapping) else weights)
+
+
+@functools.cache
+def _arguments(kind: type) -> frozenset[str]:
+    """Return the parameters that a class or one of its bases names, and so must keep."""
+    lineage = (base for base in kind.__mro__ if "__init__" in vars(base) and base is not object)
+    return frozenset(name for base in lineage for name in inspect.signature(base).parameters)
 
 
 def _choose_kind(lightgbm: Any, source: Any, refit: Refit, same_objective: bool) -> Any:

@@ -75,7 +75,7 @@ def native_parameters(refit: Refit) -> dict[str, Any]:
         "num_class": refit.ensemble.layout.n_outputs,
         "learning_rate": float(training.learning_rate[-1]),
         "lambda_l1": training.reg_alpha,
-        "lambda_l2": training.reg_lambda,
+        "lambda_l2": float(training.reg_lambda or 0),
         "max_delta_step": training.max_delta_step,
         "cat_l2": training.cat_l2,
         "path_smooth": training.path_smooth,
