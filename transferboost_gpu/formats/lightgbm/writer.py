@@ -25,14 +25,13 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 def write_refit(model: Model, refit: Refit) -> bytes:
     ensemble = refit.ensemble
     is_native = native_name(ensemble.objective, "lightgbm") is not None
-    constraints = refit.training.monotone_constraints
     header = dataclasses.replace(
         model.header,
         version="v4",
         n_outputs=ensemble.layout.n_outputs,
         objective=ensemble.objective if is_native else Objective("custom"),
         averages=model.header.averages and ensemble.layout.n_rounds == 1,
-        monotone_constraints=None if constraints is None else tuple(map(int, constraints)),
+        monotone_constraints=tuple(_constraints(refit)) or None,
     )
     notes = {SETTINGS: dump_settings(refit)}
     if ensemble.intercept.any():
@@ -81,10 +80,15 @@ def native_parameters(refit: Refit) -> dict[str, Any]:
         "path_smooth": training.path_smooth,
         "scale_pos_weight": training.scale_pos_weight,
         "is_unbalance": training.is_unbalance,
-        "monotone_constraints": [int(sign) for sign in training.monotone_constraints or ()],
+        "monotone_constraints": _constraints(refit),
         "reg_sqrt": objective.sqrt,
         **{NATIVE_PARAMETER.get(parameter, parameter): objective[parameter] for parameter in own},
     }
+
+
+def _constraints(refit: Refit) -> list[int]:
+    signs = [int(sign) for sign in refit.training.monotone_constraints or ()]
+    return signs if any(signs) else []
 
 
 def _footer_parameters(model: Model, header: Header, refit: Refit) -> dict[str, str]:
