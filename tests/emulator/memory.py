@@ -84,6 +84,10 @@ class Allocation(Guarded):
         self._charge(_round_up(size, _POOL_UNIT))
         _allocations[self.address] = self
 
+    @property
+    def ptr(self):
+        return self.address
+
     def _charge(self, size):
         with lock:
             self._charged += size
@@ -116,6 +120,9 @@ class MemoryPool:
     def free_all_blocks(self):
         self._kept = 0
 
+    def get_limit(self):
+        return 0
+
     def used_bytes(self):
         return self._used
 
@@ -124,6 +131,23 @@ class MemoryPool:
 
     def total_bytes(self):
         return self._used + self._kept
+
+
+class UnownedMemory:
+    """Stands for an allocation that only `owner` keeps alive."""
+
+    def __init__(self, ptr, size, owner, device_id=-1):
+        self._owner = owner
+        self._allocation = weakref.proxy(_allocations[ptr])
+        assert size == self._allocation.size and device_id in (-1, self._allocation.device_id)
+
+    def __getattr__(self, name):
+        return getattr(self._allocation, name)
+
+
+def MemoryPointer(mem, offset):
+    assert offset == 0, "the stand-in has no pointers into the middle of an allocation"
+    return mem
 
 
 _default_pool = MemoryPool()

@@ -38,6 +38,7 @@ CONTENTS = {
         **_named(streams.Device, streams.Event, streams.Stream, streams.get_current_stream),
         **_named(memory.MemoryPool, memory.using_allocator, memory.alloc_pinned_memory),
         **_named(memory.PinnedMemory, memory.PinnedMemoryPointer),
+        **_named(memory.UnownedMemory, memory.MemoryPointer),
     },
     "cupy.cuda.compiler": _named(build.CompileException),
     "cupy.cuda.memory": _named(memory.OutOfMemoryError),

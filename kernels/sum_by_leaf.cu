@@ -1,0 +1,198 @@
+// The one pass over the rows that a round makes: adds the last round's trees to the margins,
+// computes `formula` for each row, and adds its two numbers to the row's leaf in this round's trees.
+//
+//   margins  (n_outputs, n_rows)
+//   labels   (1 or n_outputs, n_rows), rows `label_stride` apart
+//   weights  (n_rows,) if WEIGHTED
+//   totals   (WORDS, leaves of the summed trees)  output, cleared by the caller
+//
+// Launch: any number of blocks for each group of `trees_per_group` summed trees. With more than
+// one group, no trees may be added, as groups read the same margins.
+//
+// With SHARED_SUMS a block sums into (WORDS, group's leaves, replicas) words of shared memory and
+// flushes them once. Lanes use different replicas, so that a crowded leaf does not serialise a warp.
+//
+// ONE_TREE is the common round: one output, one summed tree, at most one added, and aligned arrays.
+// It issues all of a row's loads together, and keeps the added tree's values in shared memory too.
+
+#include "accumulator.cuh"
+#include "margins.cuh"
+
+struct Terms {
+    Quad<double> first, second;
+};
+
+// Where a thread's sums go: word w of slot s is at words[w * stride + s * replicas].
+template <typename Word, typename Index>
+struct Accumulator {
+    Word* words;
+    Index stride;
+    int replicas;
+
+    // Neighbours in one leaf are merged first. Quads are fixed by the row number alone, so this
+    // rounding is the same for every launch shape.
+    __device__ __forceinline__ void add(
+        Index first_slot, const Quad<Leaf>& leaf, const Terms& terms, int count) const
+    {
+        double first = 0, second = 0;
+        int n_merged = 0;
+#pragma unroll
+        for (int i = 0; i < QUAD; ++i) {
+            first += terms.first.at[i];
+            second += terms.second.at[i];
+            ++n_merged;
+            if (i >= count || (i + 1 < count && leaf.at[(i + 1) % QUAD] == leaf.at[i])) continue;
+            Word* slot = words + (first_slot + (Index)leaf.at[i]) * replicas;
+            add_term(slot, stride, 0, first);
+            add_term(slot, stride, LIMBS, second);
+            add_to_word(slot + COUNT_WORD * stride, n_merged);
+            first = second = n_merged = 0;
+        }
+    }
+};
+
+// `matched` is the class that y = 1 stands for, or -1 if the label is y itself.
+__device__ __forceinline__ Terms terms_of(
+    const Quad<double>& score, const Quad<Label>& label, int matched, const Quad<double>& weight
+    CONSTANT_PARAMETERS)
+{
+    Terms terms;
+#pragma unroll
+    for (int i = 0; i < QUAD; ++i) {
+        const double y = matched < 0 ? (double)label.at[i] : (int)label.at[i] == matched;
+        formula(score.at[i], y, terms.first.at[i], terms.second.at[i] CONSTANT_ARGUMENTS);
+        if constexpr (WEIGHTED) {
+            terms.first.at[i] *= weight.at[i];
+            terms.second.at[i] *= weight.at[i];
+        }
+    }
+    return terms;
+}
+
+// A row's largest margin, and the sum of exp(margin - largest) over its outputs.
+struct Normaliser {
+    Quad<double> largest, total;
+};
+
+// One pass: whenever the largest margin so far changes, the total is rescaled.
+__device__ __forceinline__ Normaliser normaliser_of(
+    const double* margins, i64 n_rows, int n_outputs, int count)
+{
+    Normaliser found = {load_quad(margins, count), {{1, 1, 1, 1}}};
+    for (int output = 1; output < n_outputs; ++output) {
+        const Quad<double> margin = load_quad(margins + output * n_rows, count);
+#pragma unroll
+        for (int i = 0; i < QUAD; ++i) {
+            const double gap = margin.at[i] - found.largest.at[i], odds = exp(-fabs(gap));
+            found.total.at[i] = gap > 0 ? found.total.at[i] * odds + 1 : found.total.at[i] + odds;
+            found.largest.at[i] = gap > 0 ? margin.at[i] : found.largest.at[i];
+        }
+    }
+    return found;
+}
+
+// Adds the nonzero words of a block's (WORDS, n_slots, replicas) sums to the global totals.
+__device__ __forceinline__ void flush(
+    const int* words, int n_slots, int replicas, u64* totals, i64 totals_stride)
+{
+    for (int i = threadIdx.x; i < WORDS * n_slots; i += THREADS) {
+        const int turn = i * replicas / 32;  // lanes start at different replicas, and so banks
+        i64 total = 0;
+        for (int replica = 0; replica < replicas; ++replica)
+            total += words[i * replicas + ((replica + turn) & (replicas - 1))];
+        if (total != 0) atomicAdd(totals + i / n_slots * totals_stride + i % n_slots, (u64)total);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
+    const Leaf* __restrict__ leaves, i64 leaves_stride, int window_start,
+    const int* __restrict__ source_tree, const int* __restrict__ output,
+    const i64* __restrict__ leaf_start, const double* __restrict__ value, int added_begin,
+    int added_end, int summed_begin, int summed_end, int trees_per_group, int replicas,
+    int backwards, double* margins, i64 n_rows, int n_outputs, const Label* __restrict__ labels,
+    i64 label_stride, int one_hot, const double* __restrict__ weights, u64* totals
+    CONSTANT_PARAMETERS)
+{
+    extern __shared__ __align__(16) unsigned char shared[];
+    const Trees trees = {
+        leaves, leaves_stride, window_start, source_tree, output, leaf_start, value};
+    const u32 n_groups =
+        ONE_TREE ? 1 : (summed_end - summed_begin + trees_per_group - 1) / trees_per_group;
+    const int begin = summed_begin + blockIdx.x % n_groups * trees_per_group;
+    const int end = least(begin + trees_per_group, summed_end);
+    const i64 first_leaf = leaf_start[begin];
+    const i64 totals_stride = leaf_start[summed_end] - leaf_start[summed_begin];
+    totals += first_leaf - leaf_start[summed_begin];
+
+    const bool adds = added_begin < added_end;
+    const double* added_values = value + (ONE_TREE && adds ? leaf_start[added_begin] : 0);
+    const Leaf* added_leaves = trees.leaves_of(ONE_TREE && adds ? added_begin : begin);
+    const Leaf* summed_leaves = trees.leaves_of(begin);
+
+#if SHARED_SUMS
+    int* words = (int*)shared;
+    const int n_slots = (int)(leaf_start[end] - first_leaf), stride = n_slots * replicas;
+    for (int i = threadIdx.x; i < WORDS * stride; i += THREADS) words[i] = 0;
+    if constexpr (ONE_TREE) {
+        double* staged = (double*)(words + WORDS * stride);  // aligned, as WORDS is even
+        const int n_values = adds ? (int)(leaf_start[added_end] - leaf_start[added_begin]) : 0;
+        for (int i = threadIdx.x; i < n_values; i += THREADS) staged[i] = added_values[i];
+        added_values = staged;
+    }
+    __syncthreads();
+    const Accumulator<int, int> sums = {words + (threadIdx.x & (replicas - 1)), stride, replicas};
+#else
+    const Accumulator<u64, i64> sums = {totals, totals_stride, 1};
+#endif
+
+    // Rounds run forwards and backwards in turn, to start on the margins that are still in cache.
+    const u32 n_runs = (u32)((n_rows + THREADS * QUAD - 1) / (THREADS * QUAD));
+    for (u32 run = blockIdx.x / n_groups; run < n_runs; run += gridDim.x / n_groups) {
+        const i64 row = ((i64)(backwards ? n_runs - 1 - run : run) * THREADS + threadIdx.x) * QUAD;
+        if (row >= n_rows) continue;
+        const int count = (int)least<i64>(n_rows - row, QUAD);
+        Quad<double> weight = {};
+
+        if constexpr (ONE_TREE) {
+            const bool wide = count == QUAD;
+            const Quad<Leaf> added = *(const Quad<Leaf>*)(added_leaves + row);
+            const Quad<Leaf> summed = *(const Quad<Leaf>*)(summed_leaves + row);
+            Quad<double> margin = load_quad(margins + row, count, wide);
+            if constexpr (WEIGHTED) weight = load_quad(weights + row, count, wide);
+            const Quad<Label> label = load_quad(labels + row, count, wide);
+            if (adds) {
+                add_values(margin, added_values, added);
+                store_quad(margins + row, margin, count, wide);
+            }
+            sums.add(0, summed, terms_of(margin, label, -1, weight CONSTANT_ARGUMENTS), count);
+        } else {
+            add_trees(trees, added_begin, added_end, margins, n_rows, row, count);
+            if constexpr (WEIGHTED) weight = load_quad(weights + row, count);
+            Normaliser softmax = {};
+            if constexpr (SOFTMAX) softmax = normaliser_of(margins + row, n_rows, n_outputs, count);
+
+            Terms terms = {};
+            for (int tree = begin, known = -1; tree < end; ++tree) {
+                const Quad<Leaf> summed = *(const Quad<Leaf>*)(trees.leaves_of(tree) + row);
+                if (output[tree] != known) {
+                    known = output[tree];
+                    Quad<double> score = load_quad(margins + known * n_rows + row, count);
+                    const Quad<Label> label = load_quad(labels + known * label_stride + row, count);
+                    if constexpr (SOFTMAX) {
+#pragma unroll
+                        for (int i = 0; i < QUAD; ++i)
+                            score.at[i] =
+                                exp(score.at[i] - softmax.largest.at[i]) / softmax.total.at[i];
+                    }
+                    terms = terms_of(score, label, one_hot ? known : -1, weight CONSTANT_ARGUMENTS);
+                }
+                sums.add(leaf_start[tree] - first_leaf, summed, terms, count);
+            }
+        }
+    }
+
+#if SHARED_SUMS
+    __syncthreads();
+    flush(words, n_slots, replicas, totals, totals_stride);
+#endif
+}
