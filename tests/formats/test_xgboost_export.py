@@ -230,9 +230,12 @@ def test_early_stopped_wrapper_and_its_booster_agree_after_a_refit():
 
 def test_labels_and_missing_value_survive_xgboosts_own_save(tmp_path):
     model = xgb.XGBClassifier(n_estimators=2, missing=-9.0).fit(X, Y > 0)
-    refit(model, np.where(Y > 1, "på", "av")).model.save_model(tmp_path / "model.json")
+    classes = ['C:\\users\n"x"', "på 🙂"]
+    result = refit(model, np.where(Y > 1, *classes))
+    result.save(tmp_path / "ours.json")
+    xgb.Booster(model_file=tmp_path / "ours.json").save_model(tmp_path / "theirs.json")
 
-    source = tb.load(tmp_path / "model.json")
-
-    assert source.ensemble.classes.tolist() == ["av", "på"]
-    assert source.schema.missing == -9.0
+    for name in "ours.json", "theirs.json":
+        source = tb.load(tmp_path / name)
+        assert source.ensemble.classes.tolist() == classes
+        assert source.schema.missing == -9.0

@@ -235,7 +235,10 @@ def test_base_score_is_explicit_only_if_the_user_gave_it():
     assert tb.load(model_of("binary")).explicit_base_score is None
 
 
-@pytest.mark.parametrize("integer", [np.int8, np.uint8, np.int32, np.uint32, np.int64])
+# Up to 3.3, XGBoost itself fails on unsigned categories wider than a byte.
+@pytest.mark.parametrize(
+    "integer", [np.int8, np.uint8, np.int32, np.int64, *[np.uint32] * (RELEASE >= (3, 4))]
+)
 def test_category_lists_are_read_where_xgboost_keeps_them(integer, tmp_path):
     table, y = frame(0, integer=integer)
     model = xgb.XGBRegressor(n_estimators=3, enable_categorical=True).fit(table, y)

@@ -19,6 +19,11 @@ def installed_release() -> tuple[int, ...] | None:
     return tuple(map(int, re.findall(r"\d+", require("xgboost", "xgboost").__version__)[:3]))
 
 
+def reads_score_lists(version: tuple[int, ...]) -> bool:
+    """Whether both this release and the installed one take a ``base_score`` for each output."""
+    return min(version, installed_release() or version) >= (3, 1)
+
+
 def save_booster(booster: Any) -> tuple[bytes, str]:
     """Return the model's bytes, and the configuration that a file would lose."""
     xgboost = require("xgboost", "xgboost")

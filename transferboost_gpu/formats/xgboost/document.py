@@ -88,7 +88,7 @@ def read_document(root: dict[str, Any]) -> tuple[Document, TreeTable]:
         feature_names=_texts_by_feature(learner.get("feature_names", []), n_features),
         feature_types=_texts_by_feature(learner.get("feature_types", []), n_features),
         encoder=check_encoder(model["cats"], n_features) if "cats" in model else None,
-        objective=learner["objective"],
+        objective=_check_objective(learner["objective"]),
         n_classes=n_classes,
         n_outputs=n_outputs,
         base_score=np.array(read_numbers(sizes["base_score"]), np.float32),
@@ -113,6 +113,11 @@ def read_document(root: dict[str, Any]) -> tuple[Document, TreeTable]:
 def _texts_by_name(texts: dict[str, str]) -> dict[str, str]:
     "".join([*texts.keys(), *texts.values()]).encode()  # Raises for anything but valid text.
     return texts
+
+
+def _check_objective(block: dict[str, Any]) -> dict[str, Any]:
+    sections = {key: _texts_by_name(value) for key, value in block.items() if key != "name"}
+    return _texts_by_name({"name": block["name"]}) | sections
 
 
 def _texts_by_feature(texts: list[str], n_features: int) -> list[str]:

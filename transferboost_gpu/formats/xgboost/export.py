@@ -9,14 +9,13 @@ from ...errors import DivergenceError
 from ...source import Refit
 from ..statistics import describe_nodes
 from ..stored import KEY, dump_settings
-from .booster import installed_release
+from .booster import reads_score_lists
 from .document import Document
 from .nodes import Nodes
 from .objective import SOFTMAX, base_score_of, margin_of, write_objective
 from .table import Column, TreeTable
 
 _STALE_ATTRIBUTES = {"best_iteration", "best_ntree_limit", "best_score", "scikit_learn"}
-_FIRST_WITH_SCORE_LISTS = (3, 1)
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -64,8 +63,7 @@ def _split_intercept(intercept: Host, native: str, version: tuple[int, ...]) -> 
     """
     held = intercept[:1]
     if np.ptp(intercept) > 0:
-        has_lists = min(version, installed_release() or version) >= _FIRST_WITH_SCORE_LISTS
-        held = intercept if has_lists else np.zeros(1)
+        held = intercept if reads_score_lists(version) else np.zeros(1)
     base_score = base_score_of(held, native)
     remainder = intercept - margin_of(base_score, native, clipped=False)
     # A link rounds a margin near zero as much as one near 1.

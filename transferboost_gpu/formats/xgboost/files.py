@@ -13,11 +13,14 @@ from . import ubjson
 from .table import TreeTable
 
 _JSON_OPENING = re.compile(rb'\s*\{\s*["}]')
+_ESCAPE = re.compile(rb"\\(?:\\|(u))")
 
 
 def decode(data: bytes) -> Any:
     data = data.removeprefix(codecs.BOM_UTF8)
     if _JSON_OPENING.match(data):
+        # To XGBoost a backslash before "u" is plain text, and it writes "C:\users" unescaped.
+        data = _ESCAPE.sub(rb"\\\\\1", data)
         # XGBoost writes bare NaN and Infinity, which only the slower parser reads.
         return (json.loads if b"NaN" in data or b"Infinity" in data else orjson.loads)(data)
     if data.startswith(b"{"):

@@ -15,12 +15,12 @@ from ...objectives import Objective, native_name
 from ...source import Ensemble, Refit, Schema, Source, Training
 from ..stored import KEY, Stored, read_settings
 from . import files
-from .booster import load_booster, save_booster
+from .booster import load_booster, reads_score_lists, save_booster
 from .document import Document, read_document, write_document
 from .encoder import trusted_categories
 from .export import export
 from .nodes import read_nodes
-from .objective import RAW_MARGINS, SOFTMAX, read_number, read_objective
+from .objective import RAW_MARGINS, SOFTMAX, read_number, read_objective, write_objective
 from .table import Column
 from .training import find_training
 from .wrapper import build_wrapper, copy_wrapper, is_classifier
@@ -186,10 +186,19 @@ class XGBoostSource(Source):
         return files.encode(write_document(document, table, document.version), suffix)
 
     def snapshot(self) -> Any:
-        nodes = self._nodes
+        nodes, document = self._nodes, self._document
+        if np.ptp(document.base_score) > 0 and not reads_score_lists(document.version):
+            raise ModelError(
+                "The model has an intercept for each output, which the installed XGBoost would "
+                "misread. Upgrade to XGBoost 3.1 or newer."
+            )
+        objective = read_objective(document.objective)
+        if native_name(objective, "xgboost"):  # Older files lack blocks that loaders now demand.
+            block = write_objective(objective, document.n_outputs, self._positive_weight)
+            document = replace(document, objective=block)
         numbers = {name: Column.cut(values, nodes.start) for name, values in nodes.numbers.items()}
         table = nodes.table(np.arange(self.forest.shape.n_trees), numbers)
-        booster = load_booster(self._document, table, self._config, None)
+        booster = load_booster(document, table, self._config, None)
         return booster if self._wrapper is None else copy_wrapper(self._wrapper, booster)
 
 
