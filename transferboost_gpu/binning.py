@@ -70,13 +70,14 @@ class Binning:
         return unsigned_for(self.shape.most_leaves - 1)
 
     @cached_property
-    def _by_feature(self) -> tuple[Host, Host]:
+    def feature_planes(self) -> tuple[Host, Host]:
+        """``(starts, planes)``: feature ``f`` has ``planes[starts[f]:starts[f + 1]]``."""
         counts = np.bincount(self.feature, minlength=self.n_features)
         return starts_of(counts), np.argsort(self.feature, kind="stable")
 
     def planes_of(self, features: Host) -> tuple[Host, Host]:
         """Return the planes of the given features, and for each its position in ``features``."""
-        starts, planes = self._by_feature
+        starts, planes = self.feature_planes
         position = np.repeat(np.arange(len(features)), starts[features + 1] - starts[features])
         within = np.arange(len(position)) - np.searchsorted(position, position)
         return planes[starts[features[position]] + within], position
@@ -85,10 +86,18 @@ class Binning:
         """Bin some values: the definition that every backend must match."""
         values = values.astype(np.float64)
         edges = self.edges[self.edge_start[plane] : self.edge_start[plane + 1]]
-        missing = np.isnan(values) | ((values >= self.sentinel[0]) & (values <= self.sentinel[1]))
-        if self.zero_is_missing[plane]:
-            missing |= np.abs(values) <= NEAR_ZERO
+        missing = self._is_missing(values, self.zero_is_missing[plane])
         return np.where(missing, self.missing_code[plane], np.searchsorted(edges, values, "right"))
+
+    def codes_of_constant(self, value: float) -> Host:
+        """Return the (n_planes,) int32 codes of one value, such as an absent sparse entry's."""
+        reached = np.diff(starts_of(self.edges <= value)[self.edge_start])
+        missing = self._is_missing(np.array(value), self.zero_is_missing)
+        return np.where(missing, self.missing_code, reached).astype(np.int32)
+
+    def _is_missing(self, values: Host, zero_is_missing: Host) -> Host:
+        missing = np.isnan(values) | ((values >= self.sentinel[0]) & (values <= self.sentinel[1]))
+        return missing | (zero_is_missing & (np.abs(values) <= NEAR_ZERO))
 
 
 def round_up(values: Host, dtype: np.dtype) -> Host:

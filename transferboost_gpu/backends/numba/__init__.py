@@ -1,0 +1,156 @@
+"""The CPU backend: the reference backend with its inner loops compiled and threaded."""
+
+import functools
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ...arrays import Array, Host
+from ...binning import TILE, Binning
+from ...inputs.blocks import Columns, SparseBlock
+from ...tracing import UntraceableError, trace
+from ..base import Binner, Formula, Summer, Targets, Trees, Walker, Window
+from ..numpy import NumpyBackend
+from . import summing, walking
+from .binning import bin_dense, bin_sparse, search_tables
+from .formulas import BLOCK, compile_formula
+from .selecting import select_quantiles
+from .threads import Threads
+
+_LEAVES_PER_PASS = 1 << 14
+_MOST_TASKS = 128
+
+
+class NumbaBackend(NumpyBackend):
+    name = "numba"
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.threads = Threads(n_jobs)
+
+    def describe(self) -> str:
+        return f"CPU, Numba, {self.threads.count} thread{'s' * (self.threads.count > 1)}"
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        try:
+            with super().activate():
+                yield
+        finally:
+            self.threads.close()
+
+    def binner(self, binning: Binning) -> Binner:
+        tables = functools.cache(functools.partial(search_tables, binning))
+
+        def bin_rows(rows: Columns | SparseBlock, page: Host, first_row: int) -> None:
+            arguments: tuple[object, ...]
+            if isinstance(rows, SparseBlock):
+                loop, matrix, n_rows, n_values = (
+                    bin_sparse,
+                    rows.matrix,
+                    rows.n_rows,
+                    rows.matrix.nnz,
+                )
+                arrays = (matrix.indptr, matrix.indices, matrix.data)
+                absent = binning.codes_of_constant(rows.absent)
+                arguments = (arrays, binning.feature_planes, absent, tables(matrix.dtype))
+            else:
+                values = self.download(rows.values)
+                planes, columns = binning.planes_of(rows.features)
+                loop, n_rows, n_values = bin_dense, len(values), len(values) * len(planes)
+                down, across = (stride // values.itemsize for stride in values.strides)
+                where = (values.ctypes.data, n_rows, down, planes, columns * across)
+                arguments = (*where, tables(values.dtype))
+            n_tiles = (first_row + n_rows - 1) // TILE - first_row // TILE + 1
+            self.threads.run(loop, n_tiles, n_values, *arguments, page, first_row)
+
+        return bin_rows
+
+    def walker(self, binning: Binning) -> Walker:
+        packed = walking.pack_splits(binning)
+        cost = min(0.1 + binning.shape.most_leaves / 256, 10) * TILE
+
+        def walk(page: Host, window: Window, first_row: int) -> None:
+            arguments = (packed, page, _bounds(window.trees), window.leaves, first_row)
+            self.threads.run(
+                walking.walk, len(page), cost * len(page) * len(window.trees), *arguments
+            )
+
+        return walk
+
+    def name_leaves(self, window: Window, leaf_id: Array, leaf_start: Array, out: Array) -> None:
+        arguments = (window.leaves, leaf_id, leaf_start[window.trees.start :], out)
+        self.threads.run(walking.name_leaves, len(out), out.size, *arguments)
+
+    def add_leaves(self, trees: Trees, window: Window, span: range, margin: Array) -> None:
+        n_rows = margin.shape[1]
+        arguments = (_arrays(trees), window.leaves, window.trees.start, _bounds(span), margin)
+        self.threads.run(
+            summing.add_leaves, -(-n_rows // BLOCK), n_rows * len(span) / 2, *arguments
+        )
+
+    def summer(
+        self, formula: Formula, trees: Trees, targets: Targets, margin: Array, sums: Array
+    ) -> Summer:
+        try:
+            program = trace(formula.function, 2)
+        except UntraceableError:
+            return super().summer(formula, trees, targets, margin, sums)
+        compiled = (compile_formula(program), int(formula.softmax))
+        constants, arrays = np.array(program.constants, np.float64), _arrays(trees)
+
+        n_rows, leaf_start = margin.shape[1], trees.layout.leaf_start.tolist()
+        most_leaves = int(np.diff(trees.leaf_start).max())
+        widest_round = int(np.diff(trees.leaf_start[trees.layout.round_start]).max())
+        width = max(min(widest_round, _LEAVES_PER_PASS), most_leaves)
+        # A power of two divides evenly among the usual numbers of threads.
+        n_tasks = min(1 << (n_rows // max(8192, 64 * most_leaves) // 2).bit_length(), _MOST_TASKS)
+        task_sums = np.empty((n_tasks, 3, width))
+        labels = (targets.label.ctypes.data, targets.label.itemsize, int(targets.one_hot))
+        addresses = (*labels, _address(targets.weight))
+
+        def sum_by_leaf(window: Window, added: range, summed: range) -> None:
+            first, pending = summed.start, _bounds(added)
+            while first < summed.stop:
+                end = min(bisect_right(leaf_start, leaf_start[first] + width) - 1, summed.stop)
+                self.threads.run(
+                    summing.sum_by_leaf,
+                    n_tasks,
+                    2 * n_rows * (end - first),
+                    *(arrays, window.leaves, window.trees.start, pending, (first, end)),
+                    *(margin, addresses, compiled, constants, task_sums),
+                )
+                summing.total_tasks(task_sums, sums, leaf_start[first], leaf_start[end])
+                first, pending = end, (0, 0)
+
+        # The loop reads the labels and weights by address, so they must live as long as it does.
+        vars(sum_by_leaf)["targets"] = targets
+        return sum_by_leaf
+
+    def leaf_quantiles(
+        self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float
+    ) -> Array:
+        quantile = np.empty(totals.shape[1])
+        arguments = (
+            leaf,
+            residual,
+            _address(weight),
+            np.ascontiguousarray(totals),
+            alpha,
+            quantile,
+        )
+        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments)
+        return quantile
+
+
+def _bounds(span: range) -> tuple[int, int]:
+    return span.start, span.stop
+
+
+def _arrays(trees: Trees) -> tuple[Host, ...]:
+    return trees.source_tree, trees.output, trees.leaf_start, trees.value
+
+
+def _address(array: Host | None) -> int:
+    return 0 if array is None else int(array.ctypes.data)

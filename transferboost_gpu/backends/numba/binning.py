@@ -1,0 +1,133 @@
+"""Bins rows by searching a tree of edges, sixteen edges to a comparison."""
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Host, segment_of, starts_of
+from ...binning import TILE, Binning, round_up
+from ...forest import NEAR_ZERO
+from .compiling import inlined, kernel
+from .lanes import advance, count_reached, load, pointer, pointer_at
+
+_FAN = 16
+
+
+def search_tables(binning: Binning, dtype: np.dtype) -> tuple[Host, ...]:
+    """Return what the loops below need to bin values of one float type.
+
+    The lowest level of a plane's tree is its edges, and each level above holds every sixteenth
+    entry of the one below. Levels are padded with NaN, which no value reaches.
+    """
+    edges, n_edges = np.append(round_up(binning.edges, dtype), np.nan), np.diff(binning.edge_start)
+    depth = max(-(-int(n_edges.max(initial=0)).bit_length() // 4), 2)
+    strides = _FAN ** np.arange(depth)[::-1]
+    starts = starts_of((n_edges[:, None] // strides // _FAN + 1) * _FAN)
+    owner = segment_of(starts)
+    plane, level = np.divmod(owner, depth)
+    rank = (np.arange(starts[-1]) - starts[owner] + 1) * strides[level] - 1
+    table = edges[np.where(rank < n_edges[plane], binning.edge_start[plane] + rank, -1)]
+    low, high = round_up(np.array([binning.sentinel[0], -binning.sentinel[1]]), dtype)
+    near_zero = np.where(binning.zero_is_missing, NEAR_ZERO, -1).astype(dtype)
+    sentinel = np.array([low, -high], dtype)
+    return (
+        table.astype(dtype),
+        starts[:-1].reshape(-1, depth),
+        binning.missing_code,
+        near_zero,
+        sentinel,
+    )
+
+
+@inlined
+def _search(table: Any, levels: Any, depth: int, value: float) -> int:
+    code = count_reached(load(table, levels[0], _FAN), value) * _FAN
+    code += count_reached(load(table, levels[1] + code, _FAN), value)
+    for level in range(2, depth):
+        code = code * _FAN + count_reached(load(table, levels[level] + code * _FAN, _FAN), value)
+    return code
+
+
+@inlined
+def _is_missing(value: float, near_zero: float, low: float, high: float) -> bool:
+    return (not abs(value) > near_zero) | ((value >= low) & (value <= high))
+
+
+@kernel
+def bin_dense(
+    first_tile: int,
+    end_tile: int,
+    address: int,
+    n_rows: int,
+    row_stride: int,
+    planes: Host,
+    column_offset: Host,
+    tables: tuple[Host, ...],
+    page: Host,
+    first_row: int,
+) -> None:
+    """Bin the rows that fall in some tiles, counted from ``first_row``'s. Strides are in items."""
+    table, starts, missing_code, near_zero, sentinel = tables
+    source, depth, low, high = (
+        pointer_at(address, table.dtype),
+        starts.shape[1],
+        sentinel[0],
+        sentinel[1],
+    )
+    for tile in range(first_row // TILE + first_tile, first_row // TILE + end_tile):
+        start = max(tile * TILE, first_row)
+        count = min((tile + 1) * TILE, first_row + n_rows) - start
+        for position, plane in enumerate(planes):
+            column = advance(source, (start - first_row) * row_stride + column_offset[position])
+            codes = advance(pointer(page), (tile * page.shape[1] + plane) * TILE + start % TILE)
+            levels = advance(pointer(starts), plane * depth)
+            zero, missing = near_zero[plane], missing_code[plane]
+            if depth == 2 and zero < 0 and np.isnan(low):
+                # The usual case, with nothing to do per value but two comparisons.
+                top, bottom = (
+                    load(pointer(table), levels[0], _FAN),
+                    advance(pointer(table), levels[1]),
+                )
+                for row in range(count):
+                    value = column[row * row_stride]
+                    code = count_reached(top, value) * _FAN
+                    code += count_reached(load(bottom, code, _FAN), value)
+                    codes[row] = code + missing * np.isnan(value)
+            else:
+                for row in range(count):
+                    value = column[row * row_stride]
+                    code = _search(pointer(table), levels, depth, value)
+                    codes[row] = code + (missing - code) * _is_missing(value, zero, low, high)
+
+
+@kernel
+def bin_sparse(
+    first_tile: int,
+    end_tile: int,
+    matrix: tuple[Host, Host, Host],
+    feature_planes: tuple[Host, Host],
+    absent_code: Host,
+    tables: tuple[Host, ...],
+    page: Host,
+    first_row: int,
+) -> None:
+    table, starts, missing_code, near_zero, sentinel = tables
+    (row_start, features, values), (plane_start, planes) = matrix, feature_planes
+    depth, low, high = starts.shape[1], sentinel[0], sentinel[1]
+    for tile in range(first_row // TILE + first_tile, first_row // TILE + end_tile):
+        start = max(tile * TILE, first_row)
+        end = min((tile + 1) * TILE, first_row + len(row_start) - 1)
+        codes = advance(pointer(page), tile * page.shape[1] * TILE - tile * TILE)
+        for plane, code in enumerate(absent_code):
+            for row in range(start, end):
+                codes[plane * TILE + row] = code
+        for row in range(start, end):
+            for entry in range(row_start[row - first_row], row_start[row - first_row + 1]):
+                feature, value = features[entry], values[entry]
+                for position in range(plane_start[feature], plane_start[feature + 1]):
+                    plane = planes[position]
+                    code = missing_code[plane]
+                    if not _is_missing(value, near_zero[plane], low, high):
+                        levels = advance(pointer(starts), plane * depth)
+                        code = _search(pointer(table), levels, depth, value)
+                    codes[plane * TILE + row] = code
