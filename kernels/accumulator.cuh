@@ -51,7 +51,8 @@ __device__ __forceinline__ void add_term(Word* slot, Index stride, int first, do
     Word* limb = slot + (first + position) * stride;
     int owed = (int)above_limb(number);
     if ((int)number != 0) owed += add_to_word(limb, (int)number);
-    while (owed != 0) owed = add_to_word(limb += stride, owed);
+    do owed = add_to_word(limb += stride, owed);
+    while (owed != 0);
 }
 
 // Returns a sum in global memory as a double, and clears it. How the sum is spread over its limbs

@@ -10,7 +10,7 @@
 
 #include "codes.cuh"
 
-extern "C" __global__ void __launch_bounds__(ROWS * THREADS_PER_ROW) bin_sparse(
+extern "C" __global__ void __launch_bounds__(ROWS * THREADS_PER_ROW, 4) bin_sparse(
     const i64* __restrict__ row_start, const int* __restrict__ features,
     const Value* __restrict__ values, i64 n_rows, const i64* __restrict__ feature_start,
     const int* __restrict__ planes, const Code* __restrict__ absent_codes,

@@ -13,13 +13,13 @@
 // flushes them once. Lanes use different replicas, so that a crowded leaf does not serialise a warp.
 //
 // ONE_TREE is the common round: one output, one summed tree, at most one added, and aligned arrays.
-// It issues all of a row's loads together, and keeps the added tree's values in shared memory too.
+// It has no branch between a row's loads, and keeps the added tree's values in shared memory too.
 
 #include "accumulator.cuh"
 #include "margins.cuh"
 
 struct Terms {
-    Quad<double> first, second;
+    double first, second;
 };
 
 // Where a thread's sums go: word w of slot s is at words[w * stride + s * replicas].
@@ -30,16 +30,18 @@ struct Accumulator {
     int replicas;
 
     // Neighbours in one leaf are merged first. Quads are fixed by the row number alone, so this
-    // rounding is the same for every launch shape.
+    // rounding is the same for every launch shape. `terms_at(i)` gives the terms of its row i.
+    template <typename TermsAt>
     __device__ __forceinline__ void add(
-        Index first_slot, const Quad<Leaf>& leaf, const Terms& terms, int count) const
+        Index first_slot, const Quad<Leaf>& leaf, int count, TermsAt terms_at) const
     {
         double first = 0, second = 0;
         int n_merged = 0;
 #pragma unroll
         for (int i = 0; i < QUAD; ++i) {
-            first += terms.first.at[i];
-            second += terms.second.at[i];
+            const Terms terms = terms_at(i);
+            first += terms.first;
+            second += terms.second;
             ++n_merged;
             if (i >= count || (i + 1 < count && leaf.at[(i + 1) % QUAD] == leaf.at[i])) continue;
             Word* slot = words + (first_slot + (Index)leaf.at[i]) * replicas;
@@ -51,22 +53,10 @@ struct Accumulator {
     }
 };
 
-// `matched` is the class that y = 1 stands for, or -1 if the label is y itself.
-__device__ __forceinline__ Terms terms_of(
-    const Quad<double>& score, const Quad<Label>& label, int matched, const Quad<double>& weight
-    CONSTANT_PARAMETERS)
-{
+__device__ __forceinline__ Terms terms_of(double score, double y, double weight CONSTANT_PARAMETERS) {
     Terms terms;
-#pragma unroll
-    for (int i = 0; i < QUAD; ++i) {
-        const double y = matched < 0 ? (double)label.at[i] : (int)label.at[i] == matched;
-        formula(score.at[i], y, terms.first.at[i], terms.second.at[i] CONSTANT_ARGUMENTS);
-        if constexpr (WEIGHTED) {
-            terms.first.at[i] *= weight.at[i];
-            terms.second.at[i] *= weight.at[i];
-        }
-    }
-    return terms;
+    formula(score, y, terms.first, terms.second CONSTANT_ARGUMENTS);
+    return WEIGHTED ? Terms{terms.first * weight, terms.second * weight} : terms;
 }
 
 // A row's largest margin, and the sum of exp(margin - largest) over its outputs.
@@ -125,8 +115,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     totals += first_leaf - leaf_start[summed_begin];
 
     const bool adds = added_begin < added_end;
-    const double* added_values = value + (ONE_TREE && adds ? leaf_start[added_begin] : 0);
-    const Leaf* added_leaves = trees.leaves_of(ONE_TREE && adds ? added_begin : begin);
+    const int added_tree = ONE_TREE && adds ? added_begin : begin;
+    const double* added_values = value + leaf_start[added_tree];
+    const Leaf* added_leaves = trees.leaves_of(added_tree);
     const Leaf* summed_leaves = trees.leaves_of(begin);
 
 #if SHARED_SUMS
@@ -135,8 +126,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     for (int i = threadIdx.x; i < WORDS * stride; i += THREADS) words[i] = 0;
     if constexpr (ONE_TREE) {
         double* staged = (double*)(words + WORDS * stride);  // aligned, as WORDS is even
-        const int n_values = adds ? (int)(leaf_start[added_end] - leaf_start[added_begin]) : 0;
-        for (int i = threadIdx.x; i < n_values; i += THREADS) staged[i] = added_values[i];
+        // With no tree to add, adding zeros saves a branch, behind which a load would wait.
+        const int n_values = (int)(leaf_start[added_tree + 1] - leaf_start[added_tree]);
+        for (int i = threadIdx.x; i < n_values; i += THREADS) staged[i] = adds ? added_values[i] : 0;
         added_values = staged;
     }
     __syncthreads();
@@ -145,48 +137,55 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     const Accumulator<u64, i64> sums = {totals, totals_stride, 1};
 #endif
 
+    const auto one_tree = [&](i64 row, int count, bool wide) {
+        const Quad<Leaf> added = *(const Quad<Leaf>*)(added_leaves + row);
+        const Quad<Leaf> summed = *(const Quad<Leaf>*)(summed_leaves + row);
+        Quad<double> margin = load_quad(margins + row, count, wide), weight = {};
+        if constexpr (WEIGHTED) weight = load_quad(weights + row, count, wide);
+        const Quad<Label> label = load_quad(labels + row, count, wide);
+        if (SHARED_SUMS || adds) {
+            add_values(margin, added_values, added);
+            store_quad(margins + row, margin, count, wide);
+        }
+        // Each row's terms are summed before the next row's are computed, which saves registers.
+        sums.add(0, summed, count, [&](int i) {
+            return terms_of(margin.at[i], label.at[i], weight.at[i] CONSTANT_ARGUMENTS);
+        });
+    };
+    if (ONE_TREE && n_rows % QUAD && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0)
+        one_tree(n_rows / QUAD * QUAD, (int)(n_rows % QUAD), false);
+
     // Rounds run forwards and backwards in turn, to start on the margins that are still in cache.
     const u32 n_runs = (u32)((n_rows + THREADS * QUAD - 1) / (THREADS * QUAD));
     for (u32 run = blockIdx.x / n_groups; run < n_runs; run += gridDim.x / n_groups) {
         const i64 row = ((i64)(backwards ? n_runs - 1 - run : run) * THREADS + threadIdx.x) * QUAD;
-        if (row >= n_rows) continue;
-        const int count = (int)least<i64>(n_rows - row, QUAD);
-        Quad<double> weight = {};
-
         if constexpr (ONE_TREE) {
-            const bool wide = count == QUAD;
-            const Quad<Leaf> added = *(const Quad<Leaf>*)(added_leaves + row);
-            const Quad<Leaf> summed = *(const Quad<Leaf>*)(summed_leaves + row);
-            Quad<double> margin = load_quad(margins + row, count, wide);
-            if constexpr (WEIGHTED) weight = load_quad(weights + row, count, wide);
-            const Quad<Label> label = load_quad(labels + row, count, wide);
-            if (adds) {
-                add_values(margin, added_values, added);
-                store_quad(margins + row, margin, count, wide);
-            }
-            sums.add(0, summed, terms_of(margin, label, -1, weight CONSTANT_ARGUMENTS), count);
-        } else {
+            if (row + QUAD <= n_rows) one_tree(row, QUAD, true);
+        } else if (row < n_rows) {
+            const int count = (int)least<i64>(n_rows - row, QUAD);
             add_trees(trees, added_begin, added_end, margins, n_rows, row, count);
-            if constexpr (WEIGHTED) weight = load_quad(weights + row, count);
+            const Quad<double> weight = WEIGHTED ? load_quad(weights + row, count) : Quad<double>();
             Normaliser softmax = {};
             if constexpr (SOFTMAX) softmax = normaliser_of(margins + row, n_rows, n_outputs, count);
 
-            Terms terms = {};
+            Terms terms[QUAD] = {};  // of output `known`, which parallel trees share
             for (int tree = begin, known = -1; tree < end; ++tree) {
                 const Quad<Leaf> summed = *(const Quad<Leaf>*)(trees.leaves_of(tree) + row);
                 if (output[tree] != known) {
                     known = output[tree];
-                    Quad<double> score = load_quad(margins + known * n_rows + row, count);
+                    const Quad<double> margin = load_quad(margins + known * n_rows + row, count);
                     const Quad<Label> label = load_quad(labels + known * label_stride + row, count);
-                    if constexpr (SOFTMAX) {
 #pragma unroll
-                        for (int i = 0; i < QUAD; ++i)
-                            score.at[i] =
-                                exp(score.at[i] - softmax.largest.at[i]) / softmax.total.at[i];
+                    for (int i = 0; i < QUAD; ++i) {
+                        double score = margin.at[i];
+                        if constexpr (SOFTMAX)
+                            score = exp(score - softmax.largest.at[i]) / softmax.total.at[i];
+                        const double y = one_hot ? (int)label.at[i] == known : label.at[i];
+                        terms[i] = terms_of(score, y, weight.at[i] CONSTANT_ARGUMENTS);
                     }
-                    terms = terms_of(score, label, one_hot ? known : -1, weight CONSTANT_ARGUMENTS);
                 }
-                sums.add(leaf_start[tree] - first_leaf, summed, terms, count);
+                const auto terms_at = [&](int i) { return terms[i]; };
+                sums.add(leaf_start[tree] - first_leaf, summed, count, terms_at);
             }
         }
     }

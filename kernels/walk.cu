@@ -8,10 +8,10 @@
 //
 // A node is one signed integer. A leaf is ~number. A split is, from the top bit down,
 //
-//   0 | plane | left child (CHILD_BITS) | largest code - cut (CUT_BITS)
+//   0 | left child | largest code - cut (CUT_BITS) | plane (PLANE_BITS)
 //
-// so that adding a row's code to the node carries into the child exactly when code > cut. Planes
-// from `first_set_plane` are categorical: their cut is 0, and the code's bit stands in for it.
+// so that adding a row's code to the middle field carries into the child exactly when code > cut.
+// Planes from `first_set_plane` are categorical: their cut is 0, and the code's bit stands in for it.
 //
 // Launch: one block for each `tiles_per_block` tiles and `trees_per_block` trees. A team of
 // TILE / QUAD threads takes a tile; where a block has more teams than tiles, they share out the
@@ -32,60 +32,73 @@ struct Sets {
     int first_plane;
 };
 
+// The bytes from one plane to the next, and from one node to the next. They are read from memory
+// because an address is then one multiply-add of registers. Known powers of two would become a
+// shift, a mask and an add, and kernel arguments would be loaded again at every step.
+struct Strides {
+    u32 plane, node;
+};
+
+template <typename T>
+__device__ __forceinline__ const T* advance(const T* start, u32 index, u32 stride) {
+    return (const T*)((const char*)start + (u64)index * stride);
+}
+
 __device__ __forceinline__ u32 plane_of(Node node) {
-    return (u32)(node >> (CHILD_BITS + CUT_BITS));
+    return (u32)node & (u32)((1ull << PLANE_BITS) - 1);
 }
 
 __device__ __forceinline__ u32 child_of(Node node) {
-    return (u32)(node >> CUT_BITS) & (u32)((1ull << CHILD_BITS) - 1);
+    return (u32)(node >> (CUT_BITS + PLANE_BITS));
 }
 
-// Where the child that a code leads to lies in the tree. Meaningless, but harmless, at a leaf.
-__device__ __forceinline__ u32 follow(Node node, u32 code, const Sets& sets) {
+// Where in the tree the child lies that a code leads to from a split.
+__device__ __forceinline__ u32 follow(Node split, u32 code, const Sets& sets) {
     if constexpr (CATEGORICAL) {
-        if (node >= 0 && (int)plane_of(node) >= sets.first_plane)
-            code = sets.words[sets.start[child_of(node) / 2] + code / 32] >> code % 32 & 1;
+        if ((int)plane_of(split) >= sets.first_plane)
+            code = sets.words[sets.start[child_of(split) / 2] + code / 32] >> code % 32 & 1;
     }
-    return child_of(node + (Node)code);
+    return child_of(split + ((Node)code << PLANE_BITS));
 }
 
 // A thread's four rows are adjacent. With one-byte codes each lane of a warp then keeps to its
 // own bank, whichever planes the lanes read, and the four walks hide each other's latency.
 __device__ __forceinline__ Quad<Leaf> walk_tree(
-    const Node* tree, const Code* codes, const Sets& sets)
+    const Node* tree, const Code* codes, const Sets& sets, Strides strides)
 {
     const Node root = tree[0];
     Quad<Leaf> leaf = {};
     if (root < 0) return leaf;
 
     Node node[QUAD];
-    const Quad<Code> at_root = *(const Quad<Code>*)(codes + plane_of(root) * TILE);
+    const Quad<Code> at_root = *(const Quad<Code>*)advance(codes, plane_of(root), strides.plane);
+    u32 code[QUAD];
 #pragma unroll
-    for (int i = 0; i < QUAD; ++i) node[i] = tree[follow(root, at_root.at[i], sets)];
+    for (int i = 0; i < QUAD; ++i) {
+        code[i] = at_root.at[i];
+        node[i] = *advance(tree, follow(root, code[i], sets), strides.node);
+    }
 
     while ((node[0] & node[1] & node[2] & node[3]) >= 0) {
-        // Only the loads are conditional, so that they are predicated and nothing branches.
-        u32 code[QUAD];
+        // Statements this short are predicated, so nothing branches and four loads are in flight.
 #pragma unroll
         for (int i = 0; i < QUAD; ++i)
-            code[i] = node[i] >= 0 ? codes[plane_of(node[i]) * TILE + i] : 0;
+            if (node[i] >= 0) code[i] = advance(codes, plane_of(node[i]), strides.plane)[i];
 #pragma unroll
-        for (int i = 0; i < QUAD; ++i) {
-            const u32 child = follow(node[i], code[i], sets);
-            if (node[i] >= 0) node[i] = tree[child];
-        }
+        for (int i = 0; i < QUAD; ++i)
+            if (node[i] >= 0) node[i] = *advance(tree, follow(node[i], code[i], sets), strides.node);
     }
 #pragma unroll
     for (int i = 0; i < QUAD; ++i) leaf.at[i] = (Leaf)~node[i];
     return leaf;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) walk(
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) walk(
     const Code* __restrict__ page, i64 n_tiles, int n_planes, const Node* __restrict__ nodes,
     const i64* __restrict__ node_start, const i64* __restrict__ set_start,
     const u32* __restrict__ set_words, int first_set_plane, int first_tree, int n_trees,
     Leaf* __restrict__ leaves, i64 leaves_stride, i64 first_row, int tiles_per_block,
-    int trees_per_block, int trees_per_stage)
+    int trees_per_block, int trees_per_stage, const u32* __restrict__ stride_bytes)
 {
     extern __shared__ __align__(16) unsigned char shared[];
     const u32 tree_blocks = (n_trees + trees_per_block - 1) / trees_per_block;
@@ -108,7 +121,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk(
     const int team = threadIdx.x / TEAM, tile = team % tiles_per_block;
     const int tree_step = THREADS / TEAM / tiles_per_block;
     const int lane_row = threadIdx.x % TEAM * QUAD;
-    const Code* codes = tiles + (i64)tile * n_planes * TILE + lane_row;
+    const Strides strides = {stride_bytes[0], stride_bytes[1]};
+    const Code* codes = advance(tiles, tile * n_planes, strides.plane) + lane_row;
     Leaf* output = leaves + first_row + (first_tile + tile) * TILE + lane_row;
 
     for (int stage = begin; stage < end; stage += trees_per_stage) {
@@ -122,13 +136,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk(
             __syncthreads();
         }
         if (tile >= block_tiles) continue;
+#pragma unroll 1
         for (int tree = stage + team / tiles_per_block; tree < stage_end; tree += tree_step) {
             const i64 root = node_start[tree];
             const Node* own = SHARED_NODES ? staged + (int)(root - first_node) : nodes + root;
             const i64 first_split = CATEGORICAL ? (root - tree) / 2 : 0;
             const Sets sets = {set_start + first_split, set_words, first_set_plane};
             *(Quad<Leaf>*)(output + (tree - first_tree) * leaves_stride) =
-                walk_tree(own, codes, sets);
+                walk_tree(own, codes, sets, strides);
         }
     }
 }

@@ -41,6 +41,6 @@ def test_a_round_has_native_shared_atomics_and_wide_loads(architecture):
 def test_the_walk_reads_shared_memory_and_stores_four_leaves_at_once(architecture):
     found = opcodes(walk(), architecture)
 
-    assert any(opcode.startswith("LDS.U8") for opcode in found)
+    assert any(re.match(r"LDS.*\.U8", opcode) for opcode in found)
     assert any(re.match(r"LDG.*\.128", opcode) for opcode in found)
     assert not any(re.match(r"LD\b|(LDG|STG).*\.U8", opcode) for opcode in found)

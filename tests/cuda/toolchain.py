@@ -18,7 +18,7 @@ from transferboost_gpu.backends.cuda.leaves import add_source, name_source
 from transferboost_gpu.backends.cuda.nodes import COMPACT, WIDE, NodeFormat
 from transferboost_gpu.backends.cuda.solver import solve_source, trace_rule
 from transferboost_gpu.backends.cuda.sources import OPTIONS
-from transferboost_gpu.backends.cuda.summer import finish_source, sum_source
+from transferboost_gpu.backends.cuda.summer import finish_source, sum_source, threads_for
 from transferboost_gpu.backends.cuda.walker import walk_source
 from transferboost_gpu.leaf_rule import LeafRule
 from transferboost_gpu.losses import builtin_loss
@@ -58,7 +58,7 @@ def compile_for(source, architecture):
     try:
         nvrtc.compileProgram(program, options)
         # CuPy takes the binary for a C string, and drops its last byte.
-        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program)
+        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program).replace("\0", "")
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program), pytrace=False)
     finally:
@@ -89,11 +89,12 @@ def walk(code=U1, leaf=U1, node=COMPACT, categorical=False, codes=True, nodes=Tr
 def round_of(name, one_tree=True, shared=True, weighted=False, leaf=U1, label=F8, score=False):
     loss = builtin_loss(Objective(name), "xgboost", 3)
     function = (lambda xp, m, y: (loss.value(xp, m, y), 1.0)) if score else loss.gradient
+    program = trace(function, 2)
     return sum_source(
-        trace(function, 2),
+        program,
         leaf,
         label,
-        threads=_SHAPES.sum_threads if one_tree else _SHAPES.general_sum_threads,
+        threads=threads_for(_SHAPES, program, one_tree),
         one_tree=one_tree,
         shared_sums=shared,
         weighted=weighted,
@@ -125,7 +126,7 @@ def variants():
     for name, chosen in _switches("categorical", "codes", "nodes"):
         found[f"walk {name}"] = walk(**chosen)
     found["walk uint16"] = walk(U2, U2, WIDE, categorical=True)
-    found["walk uint32"] = walk(U4, U4, NodeFormat(8, 17, 18), True, codes=False, nodes=False)
+    found["walk uint32"] = walk(U4, U4, NodeFormat(8, 17, 2), True, codes=False, nodes=False)
 
     for name, chosen in _switches("one_tree", "shared", "weighted"):
         found[f"binary {name}"] = round_of("binary", label=U1, **chosen)

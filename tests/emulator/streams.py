@@ -59,7 +59,9 @@ def current_device():
 
 
 def get_current_stream():
-    return _current.streams[-1] if _current.streams else Stream.null
+    """Return the innermost stream of the current device, as CuPy keeps one for each device."""
+    own = [stream for stream, device in _current.streams if device == current_device()]
+    return own[-1] if own else Stream.null
 
 
 class Device:
@@ -112,7 +114,7 @@ class Stream:
             _streams.add(self)
 
     def __enter__(self):
-        _current.streams.append(self)
+        _current.streams.append((self, current_device()))
         return self
 
     def __exit__(self, *exception):

@@ -22,7 +22,7 @@ class Compiled:
     source: Source
     function: Any
     registers: int
-    array_type: type
+    array_type: Any
     device_index: int
     most_shared_bytes: int
 

@@ -12,20 +12,20 @@ from ...errors import DeviceError
 
 @dataclass(frozen=True)
 class NodeFormat:
-    """A signed integer of ``n_bytes``; the plane has the bits that the cut and child leave."""
+    """A signed integer of ``n_bytes``; the child has the bits that the cut and plane leave."""
 
     n_bytes: int
     cut_bits: int
-    child_bits: int
+    plane_bits: int
 
 
-COMPACT = NodeFormat(4, cut_bits=8, child_bits=13)
-WIDE = NodeFormat(8, cut_bits=16, child_bits=24)
+COMPACT = NodeFormat(4, cut_bits=8, plane_bits=10)
+WIDE = NodeFormat(8, cut_bits=16, plane_bits=23)
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """Tree ``t`` owns ``words[start[t]:start[t + 1]]``. ``first_set_plane`` may be past the last."""
+    """Tree ``t`` owns ``words[start[t]:start[t + 1]]``. Categorical planes come last."""
 
     format: NodeFormat
     words: Host
@@ -52,9 +52,9 @@ def _choose_format(binning: Binning, compact: bool) -> NodeFormat:
     cut_bits = max(int(largest_code).bit_length(), 1)
     child_bits = (2 * binning.shape.most_leaves - 1).bit_length()
     plane_bits = max(binning.n_planes - 1, 0).bit_length()
-    for option in [COMPACT] * compact + [WIDE, NodeFormat(8, cut_bits, child_bits)]:
-        fits_planes = plane_bits + option.child_bits + option.cut_bits < 8 * option.n_bytes
-        if fits_planes and cut_bits <= option.cut_bits and child_bits <= option.child_bits:
+    for option in [COMPACT] * compact + [WIDE, NodeFormat(8, cut_bits, plane_bits)]:
+        fits_children = child_bits + option.cut_bits + option.plane_bits < 8 * option.n_bytes
+        if fits_children and cut_bits <= option.cut_bits and plane_bits <= option.plane_bits:
             return option
     raise DeviceError(
         f"A tree of {binning.shape.most_leaves} leaves over {binning.n_planes} columns of up to "
@@ -68,8 +68,8 @@ def _pack(binning: Binning, node_format: NodeFormat) -> Nodes:
     first_split = shape.split_start[tree]
     left_child = (2 * (np.arange(shape.n_splits) - first_split) + 1).astype(dtype)
     categorical = binning.set_start >= 0
-    splits = (binning.plane.astype(dtype) << node_format.child_bits) + left_child
-    splits = (splits + 1 << node_format.cut_bits) - 1 - np.where(categorical, 0, binning.cut)
+    splits = ((left_child + 1) << node_format.cut_bits) - 1 - np.where(categorical, 0, binning.cut)
+    splits = (splits << node_format.plane_bits) + binning.plane
 
     start = 2 * shape.split_start + np.arange(shape.n_trees + 1)
     words = np.full(start[-1], ~0, dtype)

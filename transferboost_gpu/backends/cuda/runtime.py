@@ -161,13 +161,14 @@ class _Pool:
     def __init__(self, cupy: Any, index: int) -> None:
         self._cuda, self._index = cupy.cuda, index
         self.blocks = cupy.cuda.MemoryPool()
+        self._default_blocks = cupy.get_default_memory_pool()
         self.keeps_blocks = False
 
     def allocate(self, n_bytes: int) -> Any:
         cuda = self._cuda
+        if not n_bytes or cuda.runtime.getDevice() != self._index:
+            return self._default_blocks.malloc(n_bytes)
         pointer = self.blocks.malloc(n_bytes)
-        if not n_bytes or pointer.device_id != self._index:
-            return pointer
         memory = cuda.UnownedMemory(pointer.ptr, n_bytes, _Lease(self, pointer), self._index)
         return cuda.MemoryPointer(memory, 0)
 

@@ -19,7 +19,7 @@ class LaunchShapes:
     walk_blocks_per_processor
         With too few rows to reach this many blocks, blocks share out the trees too.
     sum_threads, general_sum_threads
-        Threads in a block of a round of one tree, and of any other round.
+        Threads in a block of a round of one tree and a light formula, and of any other round.
     replica_bytes
         Shared memory up to which a block copies its sums, to spread the lanes over the copies.
     alternate_direction
@@ -37,7 +37,7 @@ class LaunchShapes:
     walk_threads: int = 256
     walk_stage_bytes: int = 16 << 10
     walk_blocks_per_processor: int = 8
-    sum_threads: int = 1024
+    sum_threads: int = 768
     general_sum_threads: int = 512
     replica_bytes: int = 96 << 10
     alternate_direction: bool = True
@@ -53,12 +53,13 @@ class LaunchShapes:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if field.name.endswith(("walk_threads", "sum_threads")):
-                if value not in (64, 128, 256, 512, 1024):
-                    raise ValueError(f"{field.name} is {value}. Pass 64, 128, 256, 512 or 1024.")
-            elif field.type is int and value < 1:
+            if field.type is int and (value := getattr(self, field.name)) < 1:
                 raise ValueError(f"{field.name} is {value}. Pass a positive integer.")
+        if self.walk_threads not in (64, 128, 256, 512, 1024):
+            raise ValueError(f"walk_threads is {self.walk_threads}. Pass 64, 128, ... or 1024.")
+        for threads in (self.sum_threads, self.general_sum_threads):
+            if threads % 32 or threads > 1024:
+                raise ValueError(f"A round cannot have {threads} threads. Pass 32, 64, ... 1024.")
 
 
 _DEFAULT = LaunchShapes()

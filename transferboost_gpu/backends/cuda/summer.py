@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...tracing import Program, trace
+from ...tracing import FUNCTIONS, Program, trace
 from ..base import Formula, Targets, Trees, Window
 from .launch import Kernel
 from .leaves import QUAD, add_leaves, tree_arguments, window_arguments
@@ -20,6 +20,7 @@ WORDS = 22
 _FINISH_THREADS = 128
 _MOST_ROWS_PER_BLOCK = 1 << 30  # a block counts rows in 32 bits
 _WARP = 32
+_LIBRARY_CALLS = {*FUNCTIONS, "arctan", "power"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ def plan_sums(
     replicas = min(floor_power_of_two(min(shapes.replica_bytes, room) // group_bytes), _WARP)
     n_groups = ceil_divide(n_trees, trees_per_group)
     return SumPlan(n_groups, trees_per_group, replicas, replicas * group_bytes + value_bytes)
+
+
+def threads_for(shapes: LaunchShapes, program: Program, one_tree: bool) -> int:
+    """A larger block leaves a thread fewer registers: enough for one ``exp``, but not for two."""
+    calls = [operation for operation, _ in program.steps if operation in _LIBRARY_CALLS]
+    is_light = one_tree and calls in ([], ["exp"], ["sqrt"])
+    return shapes.sum_threads if is_light else shapes.general_sum_threads
 
 
 def sum_source(
@@ -163,7 +171,7 @@ class CudaSummer:
         runtime, shapes, targets = self._runtime, self._shapes, self._targets
         n_outputs, n_rows = self._margin.shape
         plan = plan_sums(runtime.card, shapes, n_trees, self._most_leaves, one_tree)
-        threads = shapes.sum_threads if one_tree else shapes.general_sum_threads
+        threads = threads_for(shapes, self._program, one_tree)
         source = sum_source(
             self._program,
             leaf,

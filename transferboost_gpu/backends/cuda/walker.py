@@ -61,7 +61,7 @@ def walk_source(
         "TILE": TILE,
         "THREADS": threads,
         "CUT_BITS": node.cut_bits,
-        "CHILD_BITS": node.child_bits,
+        "PLANE_BITS": node.plane_bits,
         "CATEGORICAL": categorical,
         "SHARED_CODES": shared_codes,
         "SHARED_NODES": shared_nodes,
@@ -88,6 +88,7 @@ class CudaWalker:
             plan.shared_nodes,
             shapes.walk_threads,
         )
+        strides = TILE * binning.dtype.itemsize, nodes.format.n_bytes
         self._kernel = runtime.kernel(
             source,
             n_planes=binning.n_planes,
@@ -97,6 +98,7 @@ class CudaWalker:
             set_words=runtime.upload(binning.set_words),
             first_set_plane=nodes.first_set_plane,
             tiles_per_block=plan.tiles_per_block,
+            stride_bytes=runtime.upload(np.array(strides, np.uint32)),
         )
 
     def __call__(self, page: Array, window: Window, first_row: int) -> None:
