@@ -8,6 +8,7 @@ from typing import Any
 from .arrays import Array, Host
 from .formats import write_atomically
 from .job import Resources
+from .pickling import reduce_result
 from .prediction import predict_rows
 from .report import Report
 from .rows import PreparedRows, RowSource
@@ -63,3 +64,6 @@ class RefitResult:
         """Write a file that the stock library loads: text for LightGBM, and for XGBoost UBJ or
         JSON, by the suffix. A failure leaves any earlier file whole."""
         write_atomically(path, self.source.serialize(self.refit, Path(path).suffix.lower()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_result(self)

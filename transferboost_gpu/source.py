@@ -151,3 +151,15 @@ class Source(ABC):
     def transform(self, X: Any) -> Any:
         """Turn a user's rows into those that the trees see."""
         return X
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import reduce_source
+
+        return reduce_source(self)
+
+    def __copy__(self) -> "Source":
+        """A source never changes, so it serves as its own copy, however deep."""
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Source":
+        return self
