@@ -1,17 +1,23 @@
 """Runs a whole refit: checks, binning, rounds and the result."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from .intercept import given_intercept
 from .job import Job, Resources, progress_bar, run_job
 from .labels import Sample
+from .monitor import shares_scale
+from .orderings import warn_of_orderings
 from .problem import Problem
 from .report import Report
+from .report.facts import Facts
+from .report.settings import note_settings
 from .result import RefitResult
-from .rounds import run_rounds
-from .rows import RowSource
+from .rounds import Fit, run_rounds
+from .rows import PreparedRows, RowSource
 from .source import Refit
 from .stopwatch import Stopwatch
 from .team import ALONE, Team
@@ -31,21 +37,55 @@ def fit(
         rows.expect(sample.n_rows)
     if problem.options.base_score is not None:
         given_intercept(problem)
+    if sets[0][1].base_margin is not None:
+        origin = {**problem.training.origin, "intercept": "base_margin takes its place"}
+        problem = replace(problem, training=replace(problem.training, origin=origin))
 
     def work(job: Job) -> RefitResult:
         with stopwatch.stage("rounds"), progress_bar(problem.layout.n_rounds, progress) as advance:
             pairs = [(job.finder(rows), s) for rows, (_, s) in zip(job.rows, sets, strict=True)]
-            fitted = run_rounds(problem, pairs[0], pairs[1:], patience, team, advance)
-        rates = problem.training.learning_rate
-        assert rates is not None
-        training = replace(problem.training, learning_rate=rates[: fitted.ensemble.layout.n_rounds])
-        refit = Refit(fitted.ensemble, fitted.sums, training, job.rows[0].schema)
-        report = Report(job.backend.describe(), dict(stopwatch.seconds), fitted.held_out.tolist())
-        return RefitResult(problem.source, refit, report, resources)
+            fitted = run_rounds(problem, pairs[0], pairs[1:], patience, team, advance, report=True)
+        return make_result(problem, fitted, job, resources, team, patience=patience)
 
     inputs = [rows for rows, _ in sets]
-    state = state_bytes(problem, sets[0][1])
+    # The report keeps a leaf number for each row, and the source's margins for evaluation rows.
+    state = state_bytes(problem, sets[0][1]) + 2 + (8 * problem.layout.n_outputs if sets[1:] else 0)
     return run_job(work, inputs, resources, state, problem.layout.n_leaves, stopwatch)
+
+
+def make_result(
+    problem: Problem,
+    fitted: Fit,
+    job: Job,
+    resources: Resources,
+    team: Team = ALONE,
+    selection: Mapping[str, Any] | None = None,
+    patience: int | None = None,
+) -> RefitResult:
+    """Turn finished rounds into a result with its report. Every member of a team calls this.
+
+    ``selection`` is plain data on what was chosen by cross-validation.
+    """
+    source, schema, rates = problem.source, job.rows[0].schema, problem.training.learning_rate
+    assert rates is not None
+    training = replace(problem.training, learning_rate=rates[: fitted.ensemble.layout.n_rounds])
+    refit = Refit(fitted.ensemble, fitted.sums, training, schema)
+    cautions = warn_of_orderings(source, refit)
+    curve = fitted.training_loss
+    facts = Facts(
+        device=job.backend.describe(),
+        seconds=dict(job.stopwatch.seconds),
+        settings=note_settings(problem, schema, fitted.ensemble.intercept, patience),
+        shares_scale=shares_scale(problem),
+        training_loss=None if curve is None else curve.loss,
+        training_exact=None if curve is None else curve.exact,
+        held_out=fitted.held_out,
+        source_loss=fitted.source_loss,
+        unseen=[dict(team.total(Counter(rows.unseen))) for rows in job.rows],
+        warnings=cautions,
+        selection=None if selection is None else dict(selection),
+    )
+    return RefitResult(source, refit, Report(source, refit, facts), resources)
 
 
 def state_bytes(problem: Problem, sample: Sample) -> int:
@@ -56,15 +96,8 @@ def state_bytes(problem: Problem, sample: Sample) -> int:
     return margins + labels + sorting
 
 
-def read_evaluation_sets(
-    problem: Problem,
-    sample: Sample,
-    eval_set: Any,
-    patience: int | None,
-    missing: float | None,
-    categories: Any,
-) -> list[tuple[RowSource, Sample]]:
-    """Check ``eval_set`` and ``early_stopping_rounds``."""
+def evaluation_entries(eval_set: Any, patience: int | None) -> list[tuple[Any, ...]]:
+    """Check the form of ``eval_set``, and return each entry as (X, y, weight, base margin)."""
     entries = [] if eval_set is None else eval_set
     if isinstance(entries, tuple) and not all(isinstance(entry, tuple) for entry in entries):
         entries = [entries]
@@ -72,21 +105,41 @@ def read_evaluation_sets(
         isinstance(entry, tuple | list) and 2 <= len(entry) <= 4 for entry in entries
     ):
         raise TypeError("eval_set must be a list of (X, y[, sample_weight[, base_margin]]).")
-    if patience is not None and not (hasattr(patience, "__index__") and patience >= 1):
+    whole = isinstance(patience, Integral) and not isinstance(patience, bool)
+    if patience is not None and not (whole and patience >= 1):
         raise ValueError(f"early_stopping_rounds is {patience!r}. Pass a whole number from 1.")
     if patience is not None and not entries:
         raise ValueError("early_stopping_rounds needs rows to judge by. Pass eval_set=[(X, y)].")
+    return [(*entry, None, None)[:4] for entry in entries]
+
+
+def read_evaluation_sets(
+    problem: Problem,
+    sample: Sample,
+    eval_set: Any,
+    patience: int | None,
+    missing: float | None,
+    categories: Any,
+    team: Team = ALONE,
+    prepared: PreparedRows | None = None,
+) -> list[tuple[RowSource, Sample]]:
+    """Check ``eval_set`` and ``early_stopping_rounds``.
+
+    Rows are read as the training rows are: by the keywords, or as ``prepared`` ones were.
+    """
+    entries = evaluation_entries(eval_set, patience)
     if entries:
         _ = problem.score
 
-    sets = []
-    for number, entry in enumerate(entries):
-        X, y, weight, base_margin = (*entry, None, None)[:4]
+    sets, schema = [], None if prepared is None else prepared.schema
+    for number, (X, y, weight, base_margin) in enumerate(entries):
         if (base_margin is None) != (sample.base_margin is None):
             raise ValueError(
                 f"eval_set[{number}] needs a base margin exactly if the refit has one. Pass "
                 "base_margin= and (X, y, sample_weight, base_margin), or neither."
             )
-        held_out = problem.encode(y, weight, base_margin, f"eval_set[{number}]")
-        sets.append((RowSource(problem.source, X, missing, categories), held_out))
+        held_out = problem.encode(y, weight, base_margin, f"eval_set[{number}]", team)
+        reading = () if isinstance(X, PreparedRows) else (missing, categories, schema)
+        rows = RowSource(problem.source, X, *reading, allow_empty=team.size > 1)
+        sets.append((rows, held_out))
     return sets

@@ -27,6 +27,12 @@ class RefitResult:
     def __init__(self, source: Source, refit: Refit, report: Report, resources: Resources) -> None:
         self.source, self.refit, self.report, self.resources = source, refit, report, resources
 
+    def __repr__(self) -> str:
+        report = self.report
+        margins = ", raw margins" if report.raw_margins else ""
+        objective = report.settings["objective"].value
+        return f"<RefitResult: {report.n_rounds:,} rounds of {objective}{margins}>"
+
     @cached_property
     def model(self) -> Any:
         """The native model, of the kind that was passed in. It is built on first use."""

@@ -10,6 +10,8 @@ from .backends.base import Trees
 from .errors import DivergenceError
 from .intercept import choose_intercept
 from .labels import Sample
+from .leaf_rule import LeafRule
+from .monitor import Curve, SourceMonitor, TrainingMonitor, shares_scale
 from .problem import Problem
 from .shard import LeafFinder, SummingShard, upload_trees
 from .source import Ensemble
@@ -30,11 +32,15 @@ class Fit:
         Gradient, hessian and number of rows, for the ensemble's leaves.
     held_out : (n_evaluation_sets, n_rounds_run + 1) float64
         Mean loss at the start and after each round.
+    training_loss, source_loss
+        For the report; the latter is the untouched source's, on each evaluation set.
     """
 
     ensemble: Ensemble
     sums: Host
     held_out: Host
+    training_loss: Curve | None = None
+    source_loss: Host | None = None
 
 
 def run_rounds(
@@ -44,22 +50,34 @@ def run_rounds(
     patience: int | None = None,
     team: Team = ALONE,
     advance: Callable[[int], object] = lambda n_rounds: None,
+    *,
+    report: bool = False,
+    rule: LeafRule | None = None,
+    intercept: Host | None = None,
 ) -> Fit:
     """Fit each round's leaves at the margins that the rounds before it left.
 
     Stops once the last evaluation set has not improved for ``patience`` rounds. ``advance`` is
-    told of finished rounds.
+    told of finished rounds. With ``report``, the losses that only a report shows are found too.
+    ``rule`` and ``intercept`` take the place of the problem's own.
     """
     (finder, sample), layout = rows, problem.layout
     backend, round_start = finder.backend, layout.round_start.tolist()
     trees = upload_trees(backend, layout, np.zeros(layout.n_leaves))
     shard = SummingShard(finder, trees, sample, problem.one_hot, problem.gradient)
-    solve = backend.solver(problem.rule, trees, shard.sums)
-    intercept = choose_intercept(problem, sample, shard, team)
+    solve = backend.solver(rule or problem.rule, trees, shard.sums)
+    if intercept is None:
+        intercept = choose_intercept(problem, sample, shard, team)
     shard.start(_start(intercept, sample))
     scorers = [Scorer(problem, *pair, trees, intercept, team) for pair in evaluation]
+    training = before = None
+    if report and TrainingMonitor.suits(problem):
+        training = TrainingMonitor(problem, shard, sample, team)
+    if report and scorers and shares_scale(problem):
+        before = SourceMonitor(problem, [(scorer.shard, scorer.sample) for scorer in scorers])
 
     n_rounds = best = layout.n_rounds
+    n_checked = 0
     for first in range(0, layout.n_rounds, backend.rounds_per_check):
         rounds = range(first, min(first + backend.rounds_per_check, layout.n_rounds))
         for number in rounds:
@@ -67,6 +85,10 @@ def run_rounds(
             shard.sum(span, span.start, problem.loss.quantile)
             team.share_sums(backend, shard.sums, shard.leaves_of(span))
             solve(span)
+            if training:
+                training.reach(number)
+            if before:
+                before.follow()
             for scorer in scorers:
                 scorer.shard.sum(span, span.stop)
 
@@ -74,7 +96,10 @@ def run_rounds(
             scorer.collect(rounds)
         if patience is not None:
             best, n_rounds = _best_round(scorers[-1].losses, patience)
-        _check_finite(shard, range(first, min(rounds.stop, n_rounds)), problem)
+        # Rounds that diverge after the best one do no harm.
+        if (n_kept := min(rounds.stop, best)) > n_checked:
+            _check_finite(shard, range(n_checked, n_kept), problem)
+            n_checked = n_kept
         advance(len(rounds))
         if patience is not None and n_rounds - best >= patience:
             break
@@ -86,6 +111,8 @@ def run_rounds(
         Ensemble(kept, value, intercept, problem.objective, problem.classes),
         backend.download(shard.sums[:, : kept.n_leaves]),
         held_out.reshape(len(scorers), n_rounds + 1),
+        training.finish(rounds.stop).up_to(n_rounds) if training else None,
+        before.finish(team) if before else None,
     )
 
 
@@ -105,7 +132,7 @@ class Scorer:
         team: Team = ALONE,
     ) -> None:
         self.shard = SummingShard(finder, trees, sample, problem.one_hot, problem.score)
-        self.layout, self.team = trees.layout, team
+        self.layout, self.sample, self.team = trees.layout, sample, team
         self.weight = team.total(sample.total_weight)
         self.losses: list[float] = []
         self.shard.start(_start(intercept, sample))
