@@ -12,7 +12,7 @@ from .cases import REFERENCE, open_with, page_of, random_forest, random_rows
 
 VIEWS = {
     "row-major": lambda xp, rows: rows,
-    "column-major": lambda xp, rows: xp.asfortranarray(rows),
+    "column-major": lambda xp, rows: xp.ascontiguousarray(rows.T).T,
     "reversed": lambda xp, rows: rows[::-1, ::-1],
     "every other row": lambda xp, rows: rows[::2],
     "one row repeated": lambda xp, rows: xp.broadcast_to(rows[:1], rows.shape),

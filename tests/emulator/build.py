@@ -67,7 +67,7 @@ def _toolchain():
     return repr([_run_compiler(["--version"]), os.uname().machine, sources])
 
 
-def _library(arguments, source=""):
+def library(arguments, source=""):
     """Return the path of a built library. Renaming is atomic, so processes may build at once."""
     key = hashlib.sha256(repr([_toolchain(), arguments, source]).encode()).hexdigest()[:32]
     path = cache_folder() / f"{key}.so"
@@ -86,7 +86,7 @@ def runtime(portable):
     sources = [str(NATIVE / name) for name in ("scheduler.cpp", "races.cpp")]
     options = ["-O2", "-U_FORTIFY_SOURCE", "-Wl,-Bsymbolic", "-fno-semantic-interposition"]
     options += ["-DEMULATOR_PORTABLE"] if portable else []
-    return ctypes.CDLL(str(_library([*options, *sources, "-ldl", "-pthread"])))
+    return ctypes.CDLL(str(library([*options, *sources, "-ldl", "-pthread"])))
 
 
 def kernel_library(code, name, options, check_races, portable):
@@ -104,14 +104,14 @@ def kernel_library(code, name, options, check_races, portable):
     definitions = [option[2:].partition("=") for option in options if option.startswith("-D")]
     source = "".join(f"#define {macro} {value or 1}\n" for macro, _, value in definitions)
     source += f'#line 1 "kernel.cu"\n{code}\nEXPORT_KERNEL({name})\n'
-    return ctypes.CDLL(str(_library(arguments, source)))
+    return ctypes.CDLL(str(library(arguments, source)))
 
 
-def name_source_lines(message, library):
+def name_source_lines(message, loaded):
     """Replace each `<offset>` in the race checker's message with a file and line."""
 
     def place(match):
-        command = ["addr2line", "--inlines", "--basenames", "-e", library._name, match[1]]
+        command = ["addr2line", "--inlines", "--basenames", "-e", loaded._name, match[1]]
         outermost = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[-1]
         return outermost.split()[0]
 

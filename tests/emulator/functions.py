@@ -1,4 +1,7 @@
-"""The array functions that the stand-in offers. Each name and keyword also exists in CuPy 14."""
+"""The array functions that the stand-in offers. Each name and keyword also exists in CuPy 14.
+
+None of them needs a CUDA library that the extras leave out, as ``asfortranarray`` needs cuBLAS.
+"""
 
 import numpy as np
 
@@ -19,9 +22,9 @@ FUNCTIONS = {
     **dict.fromkeys(["sum", "mean"], ("axis dtype keepdims", 1)),
     **dict.fromkeys(["zeros", "ones"], ("dtype order", 0)),
     **dict.fromkeys(["zeros_like", "ones_like", "full_like"], ("dtype", 1)),
-    **dict.fromkeys(["ascontiguousarray", "asfortranarray"], ("dtype", 1)),
     "arange": ("dtype", 0),
     "argsort": ("axis kind", 1),
+    "ascontiguousarray": ("dtype", 1),
     "broadcast_to": ("", 1),
     "clip": ("", 3),
     "count_nonzero": ("axis", 1),

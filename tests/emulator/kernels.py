@@ -117,7 +117,8 @@ class RawKernel:
                 writes=[array for array, is_const in arrays if not is_const],
             )
             allocations = [array._memory for array, _ in arrays]
-            self._run(compiled, grid, block, values, allocations, int(shared_mem))
+            addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+            self.run(grid, block, addresses, allocations, int(shared_mem))
 
     def _pack(self, compiled, args):
         if len(args) != len(compiled.parameters):
@@ -134,7 +135,9 @@ class RawKernel:
                 raise TypeError(f"Argument {position} of {self.name} {error}") from None
         return values
 
-    def _run(self, compiled, grid, block, values, allocations, shared_size):
+    def run(self, grid, block, addresses, allocations, shared_size):
+        """Run a launch whose arguments are already packed, and lie at these addresses."""
+        compiled = self._compiled()
         random = np.random.default_rng([machine.seed, machine.launches.total()])
         machine.launches[self.name] += 1
         block_order = random.permutation(math.prod(grid)).astype(np.uint32)
@@ -150,7 +153,7 @@ class RawKernel:
         ]
         launch = Launch(
             ctypes.cast(compiled.library.emulated_entry, ctypes.c_void_p),
-            (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values)),
+            addresses,
             grid,
             block,
             compiled.static_shared(),

@@ -90,5 +90,7 @@ def name_leaves(
             names=names,
         )
         kernel.forget("names")
-        if not is_direct:
+        if isinstance(out, np.ndarray) and target.flags.c_contiguous:
+            names.get(out=target)
+        elif not is_direct:
             target[...] = runtime.download(names) if isinstance(out, np.ndarray) else names

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from .sources import OPTIONS, Source
 
 _REGISTERS_PER_PROCESSOR = 64 << 10
 _RESERVED_SHARED_BYTES = 1 << 10  # what the driver adds to each block
+_LARGEST_PINNED_UPLOAD = 16 << 20
+_OUT_OF_MEMORY = 2  # a value of cudaError_t
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,13 @@ class Runtime:
                         f"{self.card.name} ran out of memory. {error} Free some, or pass a lower "
                         "memory_limit."
                     ) from error
+                except cuda.runtime.CUDARuntimeError as error:
+                    if error.status != _OUT_OF_MEMORY:
+                        raise
+                    raise MemoryLimitError(
+                        f"CUDA could not allocate or pin memory ({error}). Free some on the host "
+                        f"and on {self.card.name}, or use fewer rows."
+                    ) from error
                 finally:
                     try:
                         self.wait()
@@ -109,7 +119,14 @@ class Runtime:
             return int(min(free, limit - blocks.used_bytes()) if limit else free)
 
     def upload(self, array: Host, dtype: Any = None) -> Array:
-        return self.cupy.asarray(np.ascontiguousarray(array, dtype))
+        array = np.ascontiguousarray(array, dtype)
+        if array.nbytes <= _LARGEST_PINNED_UPLOAD:
+            return self.cupy.asarray(array)
+        # `asarray` would pin a copy of up to twice this size, which CuPy's pool never gives back.
+        uploaded = self.cupy.empty(array.shape, array.dtype)
+        uploaded.set(array)
+        self.cupy.cuda.get_current_stream().synchronize()
+        return uploaded
 
     def holds(self, array: Array) -> bool:
         return isinstance(array, self.cupy.ndarray) and array.device.id == self.card.index
@@ -144,11 +161,10 @@ def _compile(cupy: Any, card: Card, source: Source) -> Compiled:
     with cupy.cuda.Device(card.index):
         function.compile()
         # Threads share a kernel and so this limit: it is raised once, as far as it goes.
-        function.max_dynamic_shared_size_bytes = card.shared_bytes_per_block
+        most_shared_bytes = card.shared_bytes_per_block - function.shared_size_bytes
+        function.max_dynamic_shared_size_bytes = most_shared_bytes
         registers = function.num_regs
-    return Compiled(
-        source, function, registers, cupy.ndarray, card.index, card.shared_bytes_per_block
-    )
+    return Compiled(source, function, registers, cupy.ndarray, card.index, most_shared_bytes)
 
 
 class _Pool:
@@ -163,6 +179,7 @@ class _Pool:
         self.blocks = cupy.cuda.MemoryPool()
         self._default_blocks = cupy.get_default_memory_pool()
         self.keeps_blocks = False
+        self._releasing, self._release_wanted = threading.Lock(), False
 
     def allocate(self, n_bytes: int) -> Any:
         cuda = self._cuda
@@ -173,8 +190,15 @@ class _Pool:
         return cuda.MemoryPointer(memory, 0)
 
     def release(self) -> None:
-        with self._cuda.Device(self._index):
-            self.blocks.free_all_blocks()
+        # The garbage collector may end a lease within `free_all_blocks`, which is not reentrant.
+        self._release_wanted = True
+        while self._release_wanted and self._releasing.acquire(blocking=False):
+            try:
+                self._release_wanted = False
+                with self._cuda.Device(self._index):
+                    self.blocks.free_all_blocks()
+            finally:
+                self._releasing.release()
 
 
 class _Lease:
