@@ -41,7 +41,8 @@ def given_intercept(problem: Problem) -> Host:
     with np.errstate(all="ignore"):
         if problem.objective.sqrt:
             score = np.sign(score) * np.sqrt(np.abs(score))
-        intercept = problem.loss.link(score)
+        # What logitraw predicts is the margin itself.
+        intercept = score if problem.objective.name == "logitraw" else problem.loss.link(score)
     if not np.isfinite(intercept).all():
         raise ValueError(
             f"base_score is {given!r}, which the {problem.objective.name} loss cannot predict. "
@@ -58,14 +59,16 @@ def _mean(problem: Problem, sample: Sample, team: Team) -> Host:
             return values.sum(axis=1, dtype=np.float64 if values.dtype.kind == "f" else np.int64)
         return np.einsum("kn,n->k", values, weight)
 
-    if problem.one_hot:
-        sums = ones = count_classes(label[0], weight, problem.layout.n_outputs)
+    total_weight = sample.total_weight
+    if problem.classes is not None and (problem.one_hot or weight is not None):
+        counts = count_classes(label[0], weight, len(problem.classes))
+        # From the same sums, so that a class with all of the weight has a mean of exactly 1.
+        sums = ones = counts if problem.one_hot else counts[1:]
+        total_weight = counts.sum()
     else:
         sums = total(label)
         ones = total(label == 1) if positive != negative else sums * 0
-    sums, ones, weights = team.total(
-        np.stack([sums, ones, np.full(len(sums), sample.total_weight)])
-    )
+    sums, ones, weights = team.total(np.stack([sums, ones, np.full(len(sums), total_weight)]))
     extra = (positive - negative) * ones
     return (negative * sums + extra) / (negative * weights + extra)
 
@@ -81,7 +84,9 @@ def _link_of_mean(problem: Problem, sample: Sample, team: Team) -> Host:
             f"The rows with weight have only one class, or only zeros, so the {loss.family} loss "
             "has no finite best constant. Pass rows with other labels too."
         )
-    return intercept - intercept.mean() if loss.family == "softmax" else intercept
+    # Softmax leaves a constant open. XGBoost centres its margins, and LightGBM does not.
+    centred = loss.family == "softmax" and problem.source.schema.library == "xgboost"
+    return intercept - intercept.mean() if centred else intercept
 
 
 def _quantiles(shard: SummingShard, sample: Sample, alpha: float) -> Host:
@@ -108,34 +113,38 @@ def _find_root(shard: SummingShard, team: Team, guess: Host) -> Host:
         shard.start(margin[:, None])
         shard.sum(span, 0)
         sums = team.total(shard.backend.download(shard.sums[:2, leaves]))
-        return np.stack([np.bincount(output, row) for row in sums])
+        slope, curvature, size = (np.bincount(output, row) for row in (*sums, np.abs(sums[0])))
+        # Where the loss is flat, the sign of mere rounding would set the backends apart.
+        return np.stack([np.where(np.abs(slope) < 1e-12 * size, 0.0, slope), curvature])
 
     # Walk downhill in growing strides until the gradient turns, then close in on the turn.
     near, (near_slope, curvature) = guess, totals(guess)
-    stride = np.nan_to_num(-near_slope / curvature, nan=0.0, posinf=1.0, neginf=-1.0)
-    stride = np.clip(stride, -1 - np.abs(guess), 1 + np.abs(guess))
+    stride = -np.sign(near_slope) * np.fmin(np.abs(near_slope / curvature), 1 + np.abs(guess))
     far, far_slope = near, near_slope
     for _ in range(200):
-        open_ended = near_slope * far_slope > 0
+        open_ended = np.sign(near_slope) * np.sign(far_slope) > 0
         if not open_ended.any():
             break
         near, near_slope = np.where(open_ended, [far, far_slope], [near, near_slope])
         far, stride = np.where(open_ended, far + stride, far), 2 * stride
         far_slope = totals(far)[0]
-    if not (near_slope * far_slope <= 0).all():
+    if not (np.sign(near_slope) * np.sign(far_slope) <= 0).all():
         raise ValueError(
             "No constant margin minimises this objective: its gradient is not finite, or never "
             "changes sign, on these labels. Check the function, or pass base_score."
         )
-    tolerance = 1e-9 * np.abs(far - guess) + 4 * np.spacing(np.abs(far))
-    for _ in range(100):
-        # The Illinois method: a secant step, which halves the slope of an end that stays.
-        step = np.nan_to_num((near - far) * far_slope / (far_slope - near_slope))
-        if ((far_slope == 0) | (np.abs(near - far) <= tolerance)).all():
-            break
-        point = far + np.where(np.abs(step) < tolerance / 2, np.sign(step) * tolerance / 2, step)
+    tolerance = 8 * np.spacing(np.maximum(np.abs(near), np.abs(far)))
+    widths = [np.inf] * 3
+    while (searching := (far_slope != 0) & (np.abs(near - far) > tolerance)).any():
+        # The Illinois method: a secant step, which halves the slope of an end that stays. It gives
+        # way to bisection where three steps have not halved the interval.
+        width, share = np.abs(near - far), far_slope / (far_slope - near_slope)
+        share = np.where(np.isfinite(share) & (width <= widths[-3] / 2), share, 0.5)
+        step = np.clip(share * width, tolerance / 2, width - tolerance / 2)
+        point = np.where(searching, far + np.sign(near - far) * step, far)
         slope = totals(point)[0]
-        crossed = slope * far_slope < 0
+        crossed = np.sign(slope) != np.sign(far_slope)
         near, near_slope = np.where(crossed, [far, far_slope], [near, near_slope / 2])
         far, far_slope = point, slope
+        widths.append(width)
     return far

@@ -1,4 +1,4 @@
-"""Checks labels, weights and base margins, and numbers the classes."""
+"""Checks labels, weights and base margins."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +9,8 @@ from .arrays import Host
 from .inputs import to_host
 from .losses import Loss
 from .objectives import Objective
-from .team import Team
 
 _RUN = 1 << 18
-_CLASS_OBJECTIVES = ("binary", "logitraw", "softmax", "softmax_class", "one_vs_all")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +107,20 @@ class Labels:
             if label not in number:
                 raise ValueError(
                     f"{self.name} has the label {label!r}, which is not among the classes "
-                    f"{_few(classes)} being fitted. Drop those rows, or refit with that class too."
+                    f"{list_some(classes)} being fitted. Drop those rows, or refit with that "
+                    "class too."
                 )
         dtype = np.uint8 if len(classes) <= 256 else np.float32
         table = np.array([number[label] for label in distinct.tolist()], dtype)
         same = codes.dtype == dtype and np.array_equal(table, np.arange(len(table)))
         return (codes if same else table[codes])[None]
+
+    def fit_for(self, loss: Loss) -> bool:
+        """Whether these are numbers within the range of a loss."""
+        if loss.labels == "probabilities":
+            return self.numeric and self.low >= 0 and self.high <= 1
+        on_bound = self.low == loss.lowest and loss.lowest_allowed
+        return self.numeric and (self.low > loss.lowest or on_bound)
 
     def numbers(self, loss: Loss, objective: Objective) -> Host:
         """Return (n_columns, n_rows) labels of a type that backends take."""
@@ -123,12 +129,12 @@ class Labels:
                 f"{self.name} holds text, but the {objective.name} loss needs numbers. Convert "
                 "the labels, or pass objective='binary' or 'multiclass' if they are classes."
             )
-        if loss.labels == "probabilities" and (self.low < 0 or self.high > 1):
+        if not self.fit_for(loss) and loss.labels == "probabilities":
             raise ValueError(
                 f"{self.name} runs from {self.low:g} to {self.high:g}, but the {objective.name} "
                 "loss needs labels from 0 to 1. Rescale them, or pass another objective=."
             )
-        if self.low < loss.lowest or (self.low == loss.lowest and not loss.lowest_allowed):
+        if not self.fit_for(loss):
             bound = f"{'at least' if loss.lowest_allowed else 'above'} {loss.lowest:g}"
             raise ValueError(
                 f"{self.name} goes down to {self.low:g}, but the {objective.name} loss needs "
@@ -140,59 +146,6 @@ class Labels:
         if values.dtype.kind != "f" and self.low >= 0 and self.high <= 255:
             return np.require(values, np.uint8, "CA")
         return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
-
-
-def choose_classes(
-    labels: Labels,
-    loss: Loss,
-    objective: Objective,
-    known: Host | None,
-    may_change: bool,
-    team: Team,
-) -> Host | None:
-    """Return the label of each class, or None if the labels are numbers to be fitted as such.
-
-    ``known`` are the source's classes, and ``may_change`` allows another number of them.
-    """
-    if objective.name not in _CLASS_OBJECTIVES and (loss.labels == "numbers" or labels.numeric):
-        return None
-    if loss.labels == "probabilities" and max(team.gather(len(labels.values))) > 1:
-        return None
-    parts = [part for part in team.gather(labels.factorize()[0]) if len(part)]
-    if len({part.dtype.kind == "U" for part in parts}) > 1:
-        raise TypeError("y mixes text with other values. Pass labels of one type.")
-    found = np.unique(np.concatenate(parts))
-    if len(found) == 1 and not (found.dtype.kind == "f" and 0 < found[0] < 1):
-        raise ValueError(
-            f"y has only one class, {found.tolist()[0]!r}. Pass rows of at least two classes."
-        )
-    within = known is not None and set(found.tolist()) <= set(known.tolist())
-    if not within and found.dtype.kind == "f" and (found != np.floor(found)).any():
-        if loss.labels == "probabilities":
-            return None
-        raise ValueError(
-            f"y has fractional values, but the {objective.name} loss needs class labels. "
-            "Pass whole numbers or strings, or objective='regression'."
-        )
-    if loss.labels == "probabilities":
-        if len(found) > 2:
-            raise ValueError(
-                f"y has {len(found)} classes, {_few(found)}, but the {objective.name} loss takes "
-                "two. Pass objective='multiclass' to fit them all, or 'regression' for numbers."
-            )
-        # The labels' own type is kept where it can be, so that booleans decode to booleans.
-        keep = within and known is not None and len(known) == 2 and known.tolist() != found.tolist()
-        return known if keep else found
-    if within and known is not None:
-        first_only = may_change and found.tolist() == known.tolist()[: len(found)]
-        return found if first_only else known
-    if not may_change and known is not None and len(found) != len(known):
-        raise ValueError(
-            f"y has {len(found)} classes, {_few(found)}, but the model has {len(known)}, "
-            f"{_few(known)}. Use the model's labels, or pass objective='multiclass' to change "
-            "the number of classes."
-        )
-    return found
 
 
 def count_classes(numbers: Host, weight: Host | None, n_classes: int) -> Host:
@@ -259,6 +212,6 @@ def _as_bytes(values: Host) -> Host | None:
     return small if values.dtype.kind != "f" or np.array_equal(small, values) else None
 
 
-def _few(classes: Host) -> str:
+def list_some(classes: Host) -> str:
     shown = ", ".join(map(repr, classes[:6].tolist()))
     return f"[{shown}{', ...' if len(classes) > 6 else ''}]"

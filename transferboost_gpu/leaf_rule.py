@@ -41,10 +41,11 @@ class LeafRule:
         return self.path_smooth > 0 or bool(self.direction.any())
 
     def step(self, xp: Any, gradient: Array, hessian: Array, reg_lambda: Array) -> tuple[Array]:
-        """The Newton step of a node: 0 where it has no hessian."""
+        """The Newton step of a node: 0 where it has neither hessian nor penalty."""
         if self.reg_alpha > 0:
             gradient = gradient - xp.clip(gradient, -self.reg_alpha, self.reg_alpha)
-        step = gradient / xp.where(hessian > 0, -(hessian + reg_lambda), -xp.inf)
+        stiffness = hessian + reg_lambda
+        step = gradient / xp.where(stiffness > 0, -stiffness, -xp.inf)
         if self.max_delta_step > 0:
             step = xp.clip(step, -self.max_delta_step, self.max_delta_step)
         return (step,)

@@ -82,11 +82,14 @@ class Objective:
         The entries of ``PARAMETERS[name]``. Those left out have their defaults.
     sqrt
         LightGBM's ``reg_sqrt``: the trees fit the signed square root of the label.
+    masks_custom
+        The model predicts with this objective, but was evidently trained with a user's function.
     """
 
     name: str
     parameters: Mapping[str, float] = field(default_factory=dict)
     sqrt: bool = False
+    masks_custom: bool = False
 
     def __getitem__(self, parameter: str) -> float:
         return self.parameters.get(parameter, PARAMETERS[self.name][parameter])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -60,6 +61,28 @@ class Options:
             raise ValueError(f"objective={self.objective!r} cannot be refitted. {OBJECTIVE_HINT}")
         if self.is_unbalance not in (None, True, False):
             raise TypeError(f"is_unbalance is {self.is_unbalance!r}. Pass True or False.")
+        if callable(self.objective):
+            _check_signature(self.objective)
+        if self.class_weight is not None:
+            object.__setattr__(self, "class_weight", _checked_class_weight(self.class_weight))
+
+
+def _check_signature(function: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(function).bind("xp", "margin", "y")
+    except TypeError:
+        raise TypeError(
+            "objective cannot be called as objective(xp, margin, y), where xp is the array module. "
+            "Unlike the libraries' own objectives, it takes these three and returns (g, h)."
+        ) from None
+
+
+def _checked_class_weight(weights: Any) -> str | dict[Any, float]:
+    if isinstance(weights, str) and weights == "balanced":
+        return weights
+    if not (isinstance(weights, Mapping) and all(isinstance(w, Real) for w in weights.values())):
+        raise TypeError(f"class_weight is {weights!r}. Pass 'balanced' or a weight by label.")
+    return {label: float(weight) for label, weight in weights.items()}
 
 
 OBJECTIVE_HINT = (

@@ -1,6 +1,5 @@
 """Everything that a refit decides from the source, the labels and the options, before any work."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 
 from .arrays import Host
 from .backends.base import Formula
+from .classes import choose_classes, known_classes
 from .forest import Layout
-from .labels import Labels, Sample, choose_classes, count_classes, read_base_margin, read_weights
+from .labels import Labels, Sample, count_classes, read_base_margin, read_weights
 from .leaf_rule import LeafRule
 from .losses import Loss, builtin_loss, custom_loss
 from .objectives import Objective
@@ -65,12 +65,14 @@ class Problem:
         share = 1.0 if self.one_hot else 1 / self.layout.n_outputs
         return replace(self.gradient, function=lambda xp, m, y: (value(xp, m, y) * share, 1.0))
 
-    def encode(self, y: Any, weight: Any, base_margin: Any, name: str) -> Sample:
+    def encode(
+        self, y: Any, weight: Any, base_margin: Any, name: str, team: Team = ALONE
+    ) -> Sample:
         """Check and number the labels of further rows, such as an evaluation set."""
         labels = Labels(y, f"y of {name}")
         weights = read_weights(weight, labels.values.shape[1], f"sample_weight of {name}")
         sample = self._sample(labels, weights, base_margin)
-        if not sample.total_weight > 0:
+        if not team.total(sample.total_weight) > 0:
             raise ValueError(f"{name} has no rows with weight. Pass some, or leave it out.")
         return sample
 
@@ -135,7 +137,7 @@ def pose(
             return custom_loss(options.objective)
         return builtin_loss(objective, library, n_outputs)
 
-    labels = Labels(y)
+    labels = y if isinstance(y, Labels) else Labels(y)
     weight = read_weights(sample_weight, labels.values.shape[1])
     own = Sample(labels.values, weight)
     n_rows, total_weight = team.total(np.array([own.n_rows, own.total_weight]))
@@ -145,7 +147,7 @@ def pose(
         raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
 
     may_change, loss = options.objective is not None, loss_for(1)
-    classes = choose_classes(labels, loss, objective, _known_classes(source), may_change, team)
+    classes = choose_classes(labels, loss, objective, known_classes(source), may_change, team)
     if classes is not None and loss.labels == "classes":
         n_outputs = len(classes)
     else:
@@ -159,7 +161,8 @@ def pose(
             )
     loss, layout = loss_for(n_outputs), old.layout.with_outputs(n_outputs)
     same_loss = loss.family == family_of(source) and layout is old.layout
-    same_loss |= loss.family == old.objective.name == "custom" and layout is old.layout
+    was_custom = old.objective.name == "custom" or old.objective.masks_custom
+    same_loss |= loss.family == "custom" and was_custom and layout is old.layout
     same_scale = objective.parameters.get("sigmoid", 1) == old.objective.parameters.get(
         "sigmoid", 1
     )
@@ -182,13 +185,6 @@ def pose(
         class_weight=_class_weights(problem, sample, team),
     )
     return problem, problem._weigh(sample)
-
-
-def _known_classes(source: Source) -> Host | None:
-    old = source.ensemble
-    if old.classes is None and family_of(source) in ("softmax", "one_vs_all"):
-        return np.arange(old.layout.n_outputs)
-    return old.classes
 
 
 def _balance(problem: Problem, sample: Sample, team: Team) -> tuple[float, float]:
@@ -214,10 +210,8 @@ def _class_weights(problem: Problem, sample: Sample, team: Team) -> Host | None:
             "Pass class_weight={} to do without, or use sample_weight."
         )
     counts = team.total(count_classes(sample.label[0], None, len(classes)))
-    if weights == "balanced":
+    if isinstance(weights, str):
         return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
-    if not isinstance(weights, Mapping):
-        raise TypeError(f"class_weight is {weights!r}. Pass 'balanced' or a weight by label.")
     if unknown := weights.keys() - set(classes.tolist()):
         raise ValueError(
             f"class_weight ({problem.training.origin['class_weight']}) names {unknown.pop()!r}, "

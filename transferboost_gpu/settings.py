@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Host
 from .forest import Layout
+from .inputs.names import describe, stored_name
 from .losses import Loss, builtin_loss
 from .objectives import OUR_NAMES, PARAMETERS, Objective
 from .options import OBJECTIVE_HINT, Options
@@ -32,6 +33,12 @@ def choose_objective(source: Source, options: Options) -> Objective:
         name = OUR_NAMES[options.objective]
     elif (name := old.name) not in OUR_NAMES:
         raise ValueError(f"The model's objective, {name}, cannot be refitted. {OBJECTIVE_HINT}")
+    elif old.masks_custom:
+        raise ValueError(
+            f"The model is saved with the {name} loss, but seems to have been trained with a "
+            "custom one. Pass that as objective=, a function (xp, margin, y) -> (g, h), or pass "
+            f"objective={name!r} to fit the saved loss."
+        )
     if library == "lightgbm" and name == "softmax_class":
         name = "softmax"
 
@@ -71,9 +78,11 @@ def choose_training(
         return getattr(old, name)
 
     newton = loss.quantile is None
-    for name in ("reg_lambda", "reg_alpha", "max_delta_step", "cat_l2"):
+    for name in ("reg_lambda", "reg_alpha", "max_delta_step", "cat_l2", "path_smooth"):
         if not newton and getattr(options, name):
             raise ValueError(f"{name} has no effect on leaves that are quantiles. Leave it out.")
+    if library == "xgboost" and options.cat_l2:
+        raise ValueError("cat_l2 has no effect on an XGBoost model. Leave it out.")
     weighs = loss.family in _WEIGHS_POSITIVES[library]
     if not weighs and (options.scale_pos_weight not in (None, 1) or options.is_unbalance):
         raise ValueError(
@@ -83,7 +92,9 @@ def choose_training(
     # In LightGBM, cross_entropy ignores the two settings.
     weighs &= library == "xgboost" or source.ensemble.objective.name != "cross_entropy"
     inherit_balance = same_loss and weighs and options.scale_pos_weight is None
-    inherit_clip = same_loss and newton and options.poisson_max_delta_step is None
+    # In XGBoost, Poisson's parameter is the clip too.
+    new_clip = library == "xgboost" and options.poisson_max_delta_step is not None
+    inherit_clip = same_loss and newton and not new_clip
 
     rate = choose("learning_rate")
     reg_lambda = choose("reg_lambda", 0.0, newton)
@@ -114,11 +125,17 @@ def choose_training(
             source.schema,
         ),
         cat_l2=choose("cat_l2", 0.0, newton),
-        path_smooth=choose("path_smooth"),
+        path_smooth=choose("path_smooth", 0.0, newton),
         origin=origin,
     )
     if training.is_unbalance and training.scale_pos_weight != 1:
         raise ValueError("is_unbalance and scale_pos_weight both weigh the classes. Pass only one.")
+    signs = training.monotone_constraints if options.monotone_constraints is not None else None
+    if signs and (unordered := [f for f in sorted(source.schema.categorical) if signs[f]]):
+        raise ValueError(
+            f"monotone_constraints constrains feature {describe(source.schema, unordered[0])}, "
+            "whose categories have no order. Pass 0 for it."
+        )
     return training
 
 
@@ -156,10 +173,8 @@ def _constraints(constraints: Any, schema: Schema) -> tuple[int, ...] | None:
 
 
 def _feature_named(column: Any, schema: Schema) -> int:
-    names = schema.names or ()
-    for name in (column, str(column).replace(" ", "_")):
-        if name in names:
-            return names.index(name)
+    if (name := stored_name(schema, column)) in (names := schema.names or ()):
+        return names.index(name)
     if isinstance(column, int | np.integer) and 0 <= column < schema.n_features:
         return int(column)
     raise ValueError(

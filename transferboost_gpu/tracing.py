@@ -48,10 +48,11 @@ def trace(function: Callable[..., Sequence[Any]], n_inputs: int) -> Program:
     try:
         results = function(xp, *(_Value(xp, f"x{number}") for number in range(n_inputs)))
         outputs = tuple(xp.name_of(result) for result in results)
-    except (TypeError, AttributeError, ValueError, IndexError) as error:
+    except Exception as error:
         raise UntraceableError(
-            f"The function cannot be compiled: {error}. Use arithmetic, comparisons and elementwise "
-            "functions such as xp.where and xp.exp on its arguments, or pass device='cpu'."
+            f"The function cannot be compiled: {error}. Use arithmetic, comparisons and "
+            "elementwise functions such as xp.where and xp.exp on its arguments, or pass "
+            "device='cpu'."
         ) from error
     return Program(n_inputs, tuple(xp.steps), outputs, tuple(xp.constants))
 
@@ -96,21 +97,48 @@ class _Recorder:
     def _apply(self, name: str, arguments: tuple[Any, ...]) -> "_Value":
         if len(arguments) != getattr(np, name).nin:
             raise TypeError(f"xp.{name} was given {len(arguments)} arguments")
-        truths = all(getattr(argument, "truth", False) for argument in arguments)
-        operation = "maximum" if truths and name == "add" else name  # NumPy's True + True is True
-        return self.record(operation, *arguments, truth=truths or name in COMPARISONS)
+        if name in COMPARISONS or not _are_truths(*arguments):
+            return self.record(name, *arguments, truth=name in COMPARISONS)
+        if name not in _ON_TRUTHS:
+            raise TypeError(f"it applies {name} to truth values")
+        return self.record(_ON_TRUTHS[name], *arguments, truth=True)
+
+    def copy(self, value: Any) -> "_Value":
+        return _Value(self, self.name_of(value), _are_truths(value))
 
     def where(self, condition: Any, if_true: Any, if_false: Any) -> "_Value":
-        return self.record("where", condition, if_true, if_false)
+        truth = _are_truths(if_true, if_false)
+        return self.record("where", condition, if_true, if_false, truth=truth)
 
     def power(self, base: Any, exponent: Any) -> "_Value":
         if isinstance(exponent, Real) and exponent == 2:
-            return self.multiply(base, base)
+            return self.record("multiply", base, base)
         return self.record("power", base, exponent)
 
 
+# In NumPy, True + True is True.
+_ON_TRUTHS = {"add": "maximum", "multiply": "multiply", "maximum": "maximum", "minimum": "minimum"}
+
+
+def _are_truths(*values: Any) -> bool:
+    return all(isinstance(v, bool | np.bool_) or getattr(v, "truth", False) for v in values)
+
+
+def _bitwise(logical: str) -> Callable[..., Any]:
+    def function(xp: Any, *values: Any) -> Any:
+        if not _are_truths(*values):
+            raise TypeError("it applies &, | or ~ to numbers")
+        return getattr(xp, logical)(*values)
+
+    return function
+
+
+def _full_like(xp: Any, model: Any, fill: Any) -> Any:
+    return xp.not_equal(fill, 0.0) if _are_truths(model) else xp.copy(fill * 1.0)
+
+
 def _clip(xp: Any, value: Any, low: Any, high: Any) -> Any:
-    value = value if low is None else xp.maximum(value, low)
+    value = xp.copy(value) if low is None else xp.maximum(value, low)
     return value if high is None else xp.minimum(value, high)
 
 
@@ -118,9 +146,9 @@ _DERIVED: dict[str, Callable[..., Any]] = {
     "abs": lambda xp, a: xp.absolute(a),
     "fabs": lambda xp, a: xp.absolute(a),
     "negative": lambda xp, a: xp.multiply(a, -1.0),
-    "positive": lambda xp, a: a,
+    "positive": lambda xp, a: xp.copy(a),
     "asarray": lambda xp, a: a,
-    "square": lambda xp, a: xp.multiply(a, a),
+    "square": lambda xp, a: xp.power(a, 2),
     "reciprocal": lambda xp, a: xp.divide(1.0, a),
     "greater": lambda xp, a, b: xp.less(b, a),
     "greater_equal": lambda xp, a, b: xp.less_equal(b, a),
@@ -128,19 +156,32 @@ _DERIVED: dict[str, Callable[..., Any]] = {
     "logical_not": lambda xp, a: xp.equal(a, 0.0),
     "logical_and": lambda xp, a, b: xp.minimum(xp.not_equal(a, 0.0), xp.not_equal(b, 0.0)),
     "logical_or": lambda xp, a, b: xp.maximum(xp.not_equal(a, 0.0), xp.not_equal(b, 0.0)),
+    "bitwise_and": _bitwise("logical_and"),
+    "bitwise_or": _bitwise("logical_or"),
+    "invert": _bitwise("logical_not"),
     "sign": lambda xp, a: xp.where(xp.less(a, 0.0), -1.0, xp.where(xp.less(0.0, a), 1.0, a)),
     "expit": lambda xp, a: xp.divide(1.0, 1.0 + xp.exp(-a)),
     "logaddexp": lambda xp, a, b: xp.maximum(a, b) + xp.log1p(xp.exp(-xp.absolute(a - b))),
     "clip": _clip,
-    "zeros_like": lambda xp, a: 0.0,
-    "ones_like": lambda xp, a: 1.0,
-    "full_like": lambda xp, a, fill: fill,
+    "zeros_like": lambda xp, a: _full_like(xp, a, 0.0),
+    "ones_like": lambda xp, a: _full_like(xp, a, 1.0),
+    "full_like": _full_like,
 }
 
 
 def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "_Value", *others: Any) -> Any:
         return getattr(self.xp, name)(*((*others, self) if reflected else (self, *others)))
+
+    return method
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    """As with an array, every variable that holds this value sees the change."""
+
+    def method(self: "_Value", other: Any) -> Any:
+        vars(self).update(vars(getattr(self.xp, name)(self, other)))
+        return self
 
     return method
 
@@ -156,14 +197,18 @@ class _Value:
     __mul__, __rmul__ = _method("multiply"), _method("multiply", reflected=True)
     __truediv__, __rtruediv__ = _method("divide"), _method("divide", reflected=True)
     __pow__, __rpow__ = _method("power"), _method("power", reflected=True)
-    __and__, __rand__ = _method("logical_and"), _method("logical_and")
-    __or__, __ror__ = _method("logical_or"), _method("logical_or")
+    __and__, __rand__ = _method("bitwise_and"), _method("bitwise_and")
+    __or__, __ror__ = _method("bitwise_or"), _method("bitwise_or")
     __neg__, __pos__ = _method("negative"), _method("positive")
-    __abs__, __invert__ = _method("absolute"), _method("logical_not")
+    __abs__, __invert__ = _method("absolute"), _method("invert")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")
-    clip = _method("clip")
+    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
+    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    __iand__, __ior__ = _in_place("bitwise_and"), _in_place("bitwise_or")
+    __ipow__ = _in_place("power")
+    clip, copy = _method("clip"), _method("copy")
 
     def astype(self, dtype: Any) -> "_Value":
         if np.dtype(dtype) != np.float64:

@@ -147,7 +147,7 @@ def reference_refit(
             else:
                 G, H = (np.bincount(leaf, term[:, output] * weight, len(old)) for term in (g, h))
                 G = np.sign(G) * np.maximum(np.abs(G) - reg_alpha, 0)
-                np.divide(-G, H + reg_lambda, out=step, where=H > 0)
+                np.divide(-G, H + reg_lambda, out=step, where=H + reg_lambda > 0)
                 step = np.clip(step, -max_delta_step, max_delta_step)
             value = decay_rate * old + (1 - decay_rate) * rate * n_outputs / len(trees) * step
             margin[:, output] += value[leaf]

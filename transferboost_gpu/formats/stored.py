@@ -1,6 +1,5 @@
 """The settings that an export carries inside the native file, as one line of ASCII JSON."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Mapping
@@ -17,7 +16,14 @@ from ..source import Refit, Training
 KEY = "transferboost_gpu"
 VERSION = 1
 
-_NUMBERS = ("reg_lambda", "reg_alpha", "max_delta_step", "scale_pos_weight", "cat_l2", "path_smooth")
+_NUMBERS = (
+    "reg_lambda",
+    "reg_alpha",
+    "max_delta_step",
+    "scale_pos_weight",
+    "cat_l2",
+    "path_smooth",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,9 @@ def dump_settings(refit: Refit) -> str:
     weights = training.class_weight
     record = {
         "version": VERSION,
-        "objective": dataclasses.asdict(ensemble.objective),
+        "objective": {
+            name: getattr(ensemble.objective, name) for name in ("name", "parameters", "sqrt")
+        },
         "learning_rate": training.learning_rate,
         **{name: getattr(training, name) for name in _NUMBERS},
         "is_unbalance": training.is_unbalance,

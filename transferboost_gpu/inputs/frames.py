@@ -60,6 +60,9 @@ class FrameReader:
         positions = match_columns(self.schema, table.labels)
         kinds = [table.kind(position) for position in positions]
         self.adopt_lists(table.labels)
+        if self._contradicts_placement(kinds):
+            lists = [values for _, values in sorted(self.schema.categories.items())]
+            self.schema = replace(self.schema, categories={}, unplaced_categories=lists)
         if self.schema.unplaced_categories:
             columns = {
                 feature: _some_values(table, positions[feature])
@@ -88,6 +91,25 @@ class FrameReader:
             if not self._used.isdisjoint(part.features.tolist())
         ]
         return self._blocks(table, positions, viewed, converted, coded)
+
+    def _contradicts_placement(self, kinds: list[Kind]) -> bool:
+        """Tell whether LightGBM's lists may belong to other columns than the model suggested.
+
+        A category column that was split as numbers has a list, and an integer column that was
+        declared categorical has none. With one of each, only a frame shows which is which.
+        """
+        schema = self.schema
+        if (
+            schema.library != "lightgbm"
+            or schema.unplaced_categories
+            or self._given
+            or self._coders
+        ):
+            return False
+        columns = [feature for feature, kind in enumerate(kinds) if kind is Kind.CATEGORY]
+        return len(columns) == len(schema.categories) and not all(
+            takes_categories(schema, feature) for feature in columns
+        )
 
     def _float_type(self, kind: Kind) -> type:
         # LightGBM reads a frame in a type that holds all its columns; XGBoost rounds to float32.

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Host, starts_of
 from ...source import Ensemble
+from .document import Document
 from .nodes import Nodes
 from .penalties import Fit, explains, fit_penalties, shortest
 from .twins import SOUND, Penalties, Twins, same
@@ -14,6 +15,27 @@ from .twins import SOUND, Penalties, Twins, same
 _MOST_STAGES = 4
 _TWINS_PER_TREE = 12
 _QUANTILES = {"absolute", "quantile", "multi_quantile"}
+_ROUNDS_OF_A_TREND = 8
+
+
+def belies_squared_error(document: Document, nodes: Nodes) -> bool:
+    """Whether the hessians are a custom loss's, which XGBoost saves as squared error.
+
+    Under squared error a root's cover is the weight of its rows, so only sampling of weighted rows
+    makes it both fractional and different in every round. That shows no trend, and XGBoost would
+    have estimated a ``base_score``, which for a custom loss it leaves at 0.5.
+    """
+    roots = nodes.start[document.round_start[:-1][:_ROUNDS_OF_A_TREND]]
+    covers = nodes.numbers["sum_hessian"]
+    first_trees = covers[: nodes.start[document.round_start[:3][-1]]]
+    if len(roots) < 2 or (first_trees == np.rint(first_trees)).all():
+        return False
+    with np.errstate(all="ignore"):
+        cover = covers[roots].astype(np.float64)
+        rise = np.where(same(cover[1:], cover[:-1]), 0, np.sign(np.diff(cover)))
+    if document.score_estimated and document.version >= (2, 0):
+        return bool(rise.all() and (document.base_score == 0.5).all())
+    return len(roots) == _ROUNDS_OF_A_TREND and bool(abs(rise.sum()) == len(rise))
 
 
 class Evidence:

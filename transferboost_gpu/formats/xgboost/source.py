@@ -18,6 +18,7 @@ from . import files
 from .booster import load_booster, reads_score_lists, save_booster
 from .document import Document, read_document, write_document
 from .encoder import trusted_categories
+from .evidence import belies_squared_error
 from .export import export
 from .nodes import read_nodes
 from .objective import RAW_MARGINS, SOFTMAX, read_number, read_objective, write_objective
@@ -125,9 +126,12 @@ class XGBoostSource(Source):
                 objective, classes = stored.objective, stored.classes
             elif stored.classes is not None and len(stored.classes) == n_classes:
                 classes = stored.classes
+        is_raw = document.objective["name"] == RAW_MARGINS
+        if wrapper is not None and callable(wrapper.objective):
+            objective = Objective("custom") if is_raw else replace(objective, masks_custom=True)
+        elif is_raw and self._stored is None and belies_squared_error(document, nodes):
+            objective = replace(objective, masks_custom=True)
         if wrapper is not None:
-            if callable(wrapper.objective) and document.objective["name"] == RAW_MARGINS:
-                objective = Objective("custom")
             one_label = n_outputs == 1 or objective.name in SOFTMAX
             if classes is None and is_classifier(wrapper) and one_label:
                 classes = np.arange(n_classes)
@@ -188,10 +192,8 @@ class XGBoostSource(Source):
     def snapshot(self) -> Any:
         nodes, document = self._nodes, self._document
         if np.ptp(document.base_score) > 0 and not reads_score_lists(document.version):
-            raise ModelError(
-                "The model has an intercept for each output, which the installed XGBoost would "
-                "misread. Upgrade to XGBoost 3.1 or newer."
-            )
+            # The installed XGBoost would misread an intercept for each output.
+            return self
         objective = read_objective(document.objective)
         if native_name(objective, "xgboost"):  # Older files lack blocks that loaders now demand.
             block = write_objective(objective, document.n_outputs, self._positive_weight)
