@@ -98,6 +98,10 @@ class Backend(ABC):
     most_trees: int
     largest_window: int = 1 << 62
 
+    def trees_per_window(self, bytes_per_tree: int) -> int:
+        """Return the most trees that are worth walking at once, memory allowing."""
+        return max(min(self.largest_window // bytes_per_tree, self.most_trees), 1)
+
     @abstractmethod
     def describe(self) -> str:
         """Name the device for the report."""
@@ -147,7 +151,7 @@ class Backend(ABC):
 
     @abstractmethod
     def add_leaves(self, trees: Trees, window: Window, span: range, margin: Array) -> None:
-        """Add the values of the layout's trees ``span``, in order, to (n_outputs, n_rows) margins."""
+        """Add the layout's trees ``span``, in order, to (n_outputs, n_rows) margins."""
 
     @abstractmethod
     def summer(

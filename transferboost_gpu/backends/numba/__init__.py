@@ -17,6 +17,7 @@ from . import summing, walking
 from .binning import bin_dense, bin_sparse, search_tables
 from .formulas import BLOCK, compile_formula
 from .selecting import select_quantiles
+from .sweeping import BAND, plan_sets
 from .threads import Threads
 
 _LEAVES_PER_PASS = 1 << 14
@@ -39,6 +40,11 @@ class NumbaBackend(NumpyBackend):
                 yield
         finally:
             self.threads.close()
+
+    def trees_per_window(self, bytes_per_tree: int) -> int:
+        # Trees share their window's comparisons, so it is worth more memory to have a few dozen.
+        few = min(self.largest_window // bytes_per_tree, 64)
+        return max(min((256 << 20) // bytes_per_tree, 256), few, 1)
 
     def binner(self, binning: Binning) -> Binner:
         tables = functools.cache(functools.partial(search_tables, binning))
@@ -68,14 +74,25 @@ class NumbaBackend(NumpyBackend):
         return bin_rows
 
     def walker(self, binning: Binning) -> Walker:
-        packed = walking.pack_splits(binning)
-        cost = min(0.1 + binning.shape.most_leaves / 256, 10) * TILE
+        shape, swept = binning.shape, walking.choose_swept(binning)
+        members = binning.set_words.astype("<u4").view(np.uint8)
+        fields = (binning.plane, binning.cut, binning.set_start, shape.divided)
+        cost = min(0.2 + shape.most_leaves / 400, 10) * TILE
+
+        @functools.lru_cache(1)
+        def plan(trees: range) -> tuple[tuple[Host, ...], tuple[Host, ...]]:
+            starts, own = (
+                shape.split_start[trees.start : trees.stop + 1],
+                swept[trees.start : trees.stop],
+            )
+            records = walking.pack_splits(binning, slice(starts[0], 0 if own.all() else starts[-1]))
+            sets = plan_sets(fields, starts, own, binning.edge_start, members)
+            return sets, (starts - starts[0], own, records, members)
 
         def walk(page: Host, window: Window, first_row: int) -> None:
-            arguments = (packed, page, _bounds(window.trees), window.leaves, first_row)
-            self.threads.run(
-                walking.walk, len(page), cost * len(page) * len(window.trees), *arguments
-            )
+            arguments = (*plan(window.trees), page, window.leaves, first_row)
+            nanoseconds = cost * len(page) * len(window.trees)
+            self.threads.run(walking.walk, -(-len(page) // BAND), nanoseconds, *arguments)
 
         return walk
 

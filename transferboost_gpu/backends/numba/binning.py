@@ -8,7 +8,7 @@ from ...arrays import Host, segment_of, starts_of
 from ...binning import TILE, Binning, round_up
 from ...forest import NEAR_ZERO
 from .compiling import inlined, kernel
-from .lanes import advance, count_reached, load, pointer, pointer_at
+from .lanes import advance, count_reached, load, pointer, pointer_at, prefetch
 
 _FAN = 16
 
@@ -74,6 +74,7 @@ def bin_dense(
         sentinel[0],
         sentinel[1],
     )
+    share = min(TILE * row_stride * table.itemsize // 64 // max(len(planes), 1), 32)
     for tile in range(first_row // TILE + first_tile, first_row // TILE + end_tile):
         start = max(tile * TILE, first_row)
         count = min((tile + 1) * TILE, first_row + n_rows) - start
@@ -82,6 +83,10 @@ def bin_dense(
             codes = advance(pointer(page), (tile * page.shape[1] + plane) * TILE + start % TILE)
             levels = advance(pointer(starts), plane * depth)
             zero, missing = near_zero[plane], missing_code[plane]
+            # A column of a row-major tile is too scattered for the processor to see it coming.
+            following = advance(source, (start - first_row + TILE) * row_stride)
+            for line in range(position * share, (position + 1) * share):
+                prefetch(following, line * 64 // table.itemsize)
             if depth == 2 and zero < 0 and np.isnan(low):
                 # The usual case, with nothing to do per value but two comparisons.
                 top, bottom = (

@@ -1,6 +1,8 @@
 """How this backend's loops are compiled and cached."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -8,9 +10,14 @@ import numba
 # Fusing a multiply and an add is the only liberty taken: sums keep their order.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
 
 def cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Compile with a disk cache, or without one where no folder is writable."""
+    # The cache notices changes only in the function's own file, but it goes by this name.
+    function.__qualname__ += f"_{_DIGEST}"
     try:
         return decorator(cache=True, **OPTIONS)(function)
     except RuntimeError:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import inspect
 import sys
 import threading
 import types
@@ -13,7 +12,6 @@ import numba
 import platformdirs
 
 from ...tracing import COMPARISONS, FUNCTIONS, OPERATORS, Program
-from . import maths
 from .compiling import cached
 
 BLOCK = 512
@@ -55,8 +53,8 @@ def compile_formula(program: Program) -> int:
 
 @functools.cache
 def _compile(text: str) -> Any:
-    # Numba caches only functions that stand in a file, and does not notice changes in others.
-    digest = hashlib.sha256((text + inspect.getsource(maths)).encode()).hexdigest()[:24]
+    # Numba caches only functions that stand in a file.
+    digest = hashlib.sha256(text.encode()).hexdigest()[:24]
     module = types.ModuleType(f"transferboost_gpu_formula_{digest}")
     path = platformdirs.user_cache_path("transferboost-gpu") / f"formula_{digest}.py"
     with contextlib.suppress(OSError):

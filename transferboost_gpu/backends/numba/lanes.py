@@ -7,10 +7,13 @@ Nothing here checks an index.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from .compiling import inlined
 
 
 class Lanes(types.Type):
@@ -46,9 +49,20 @@ def _lane(number: int) -> Any:
     return ir.Constant(ir.IntType(32), number)
 
 
+@inlined
+def aligned(size: int, dtype: Any) -> Any:
+    """Allocate 8-byte numbers at the start of a cache line."""
+    spare = np.empty(size + 8, dtype)
+    skip = -np.int64(spare.ctypes.data) % 64 // 8
+    return spare[skip : skip + size]
+
+
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
-    """The first element of a contiguous array. Indexing a pointer has no negative wraparound."""
+    """The first element of a contiguous array. Indexing a pointer has no negative wraparound.
+
+    Numba frees an array after its last mention, so take the pointer inside the loop that uses it.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
@@ -72,6 +86,19 @@ def advance(_: Any, start: Any, count: Any) -> Any:
         return builder.gep(arguments[0], [arguments[1]])
 
     return start(start, types.intp), build
+
+
+@intrinsic
+def prefetch(_: Any, start: Any, index: Any) -> Any:
+    """Start to bring an element into the second-level cache. Any address is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _lane(0), _lane(2), _lane(1)])
+
+    return types.none(start, index), build
 
 
 @intrinsic
@@ -134,19 +161,10 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any], compares: bool = False) -> A
 
 
 above = _lanewise(lambda builder, a, b: builder.icmp_unsigned(">", a, b), compares=True)
-equal = _lanewise(lambda builder, a, b: builder.icmp_unsigned("==", a, b), compares=True)
 both = _lanewise(lambda builder, a, b: builder.and_(a, b))
-shift_left = _lanewise(lambda builder, a, b: builder.shl(a, b))
-
-
-@intrinsic
-def low_bytes(_: Any, lanes: Any) -> Any:
-    result = Lanes(types.uint8, lanes.count)
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.trunc(arguments[0], context.get_value_type(result))
-
-    return result(lanes), build
+either = _lanewise(lambda builder, a, b: builder.or_(a, b))
+without = _lanewise(lambda builder, a, b: builder.and_(a, builder.not_(b)))
+differ = _lanewise(lambda builder, a, b: builder.xor(a, b))
 
 
 @intrinsic
@@ -158,6 +176,26 @@ def replace(_: Any, lanes: Any, mask: Any, value: Any) -> Any:
         return builder.select(arguments[1], spread, arguments[0])
 
     return lanes(lanes, mask, value), build
+
+
+@intrinsic
+def to_bits(_: Any, mask: Any) -> Any:
+    """Pack 64 comparisons into a word."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.IntType(64))
+
+    return types.uint64(mask), build
+
+
+@intrinsic
+def from_bits(_: Any, words: Any) -> Any:
+    result = Lanes(types.boolean, 64 * words.count)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(words), build
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Host
 from .compiling import inlined, kernel
 from .formulas import BLOCK
-from .lanes import accumulate, advance, call_formula, pointer, pointer_at
+from .lanes import accumulate, advance, aligned, call_formula, pointer, pointer_at, prefetch
 from .maths import exp
 
 COPIES = 4
@@ -19,8 +19,34 @@ COPIES = 4
 
 
 @inlined
-def _leaves_of(tree: int, trees: tuple[Host, ...], leaves: Host, first_tree: int, row: int) -> Any:
-    return advance(pointer(leaves), (trees[0][tree] - first_tree) * leaves.shape[1] + row)
+def _pointers(trees: tuple[Host, ...], leaves: Host, first_tree: int) -> tuple[Any, ...]:
+    """Arrays that are passed on are reference-counted, which threads would fight over."""
+    source_tree, output, leaf_start, value = trees
+    stride = leaves.shape[1]
+    origin = advance(pointer(leaves), -first_tree * stride)
+    return (
+        origin,
+        stride,
+        pointer(source_tree),
+        pointer(output),
+        pointer(leaf_start),
+        pointer(value),
+    )
+
+
+@inlined
+def _add(
+    model: tuple[Any, ...], added: tuple[int, int], margin: Any, n_rows: int, start: int, count: int
+) -> None:
+    leaves, stride, source_tree, output, leaf_start, value = model
+    for tree in range(added[0], added[1]):
+        leaf = advance(leaves, source_tree[tree] * stride + start)
+        values, margins = (
+            advance(value, leaf_start[tree]),
+            advance(margin, output[tree] * n_rows + start),
+        )
+        for row in range(count):
+            margins[row] += values[leaf[row]]
 
 
 @kernel
@@ -33,16 +59,10 @@ def add_leaves(
     added: tuple[int, int],
     margin: Host,
 ) -> None:
-    _, output, leaf_start, value = trees
-    n_rows = margin.shape[1]
-    for start in range(first_block * BLOCK, end_block * BLOCK, 8 * BLOCK):
-        count = min(start + 8 * BLOCK, end_block * BLOCK, n_rows) - start
-        for tree in range(added[0], added[1]):
-            leaf = _leaves_of(tree, trees, leaves, first_tree, start)
-            values = advance(pointer(value), leaf_start[tree])
-            margins = advance(pointer(margin), output[tree] * n_rows + start)
-            for row in range(count):
-                margins[row] += values[leaf[row]]
+    model, n_rows = _pointers(trees, leaves, first_tree), margin.shape[1]
+    for start in range(first_block * BLOCK, end_block * BLOCK, 4 * BLOCK):
+        count = min(start + 4 * BLOCK, end_block * BLOCK, n_rows) - start
+        _add(model, added, pointer(margin), n_rows, start, count)
 
 
 @kernel
@@ -65,23 +85,25 @@ def sum_by_leaf(
     ``targets`` is the labels' address and item size, whether they are class numbers, and the
     weights' address or 0. ``formula`` is its address, and whether it takes softmax probabilities.
     """
-    _, output, leaf_start, _ = trees
+    model = _pointers(trees, leaves, first_tree)
+    origin, leaf_stride, source_tree, output, leaf_start, _ = model
     (n_outputs, n_rows), (address, softmax) = margin.shape, formula
     first_leaf = leaf_start[summed[0]]
     n_leaves, n_blocks = leaf_start[summed[1]] - first_leaf, -(-n_rows // BLOCK)
     copies = COPIES if n_leaves <= 256 * (summed[1] - summed[0]) else 1
-    work, totals = _aligned(4 * BLOCK), _aligned(n_leaves * copies * 4)
-    shares = _aligned(n_outputs * BLOCK if softmax else 0)
-    scores, first, second = pointer(work), pointer(work[2 * BLOCK :]), pointer(work[3 * BLOCK :])
+    work, totals = aligned(4 * BLOCK, np.float64), aligned(n_leaves * copies * 4, np.float64)
+    shares = aligned(n_outputs * BLOCK if softmax else 0, np.float64)
 
     for task in range(first_task, end_task):
+        scores = pointer(work)
+        first, second = advance(scores, 2 * BLOCK), advance(scores, 3 * BLOCK)
         totals[:] = 0.0
         for block in range(
             n_blocks * task // len(task_sums), n_blocks * (task + 1) // len(task_sums)
         ):
             start = block * BLOCK
             count = min(BLOCK, n_rows - start)
-            add_leaves(block, block + 1, trees, leaves, first_tree, added, margin)
+            _add(model, added, pointer(margin), n_rows, start, count)
             margins, stride = advance(pointer(margin), start), n_rows
             if softmax:
                 _softmax(margins, n_outputs, n_rows, count, pointer(shares), scores)
@@ -95,7 +117,9 @@ def sum_by_leaf(
                     call_formula(address, scores, pointer(constants), count)
                     if targets[3]:
                         _weigh(advance(pointer_at(targets[3], np.float64), start), first, count)
-                leaf = _leaves_of(tree, trees, leaves, first_tree, start)
+                leaf = advance(origin, source_tree[tree] * leaf_stride + start)
+                for ahead in range(BLOCK, 2 * BLOCK, 64):
+                    prefetch(leaf, ahead)
                 sums = advance(pointer(totals), (leaf_start[tree] - first_leaf) * 4)
                 _scatter(leaf, first, second, count, sums, n_leaves * 4 if copies > 1 else 0)
         for part in range(3):
@@ -115,13 +139,6 @@ def total_tasks(task_sums: Host, sums: Host, first_leaf: int, end_leaf: int) -> 
             terms = pointer(task_sums[task, part])
             for leaf in range(end_leaf - first_leaf):
                 totals[leaf] += terms[leaf]
-
-
-@inlined
-def _aligned(size: int) -> Host:
-    spare = np.empty(size + 8)
-    skip = -np.int64(spare.ctypes.data) % 64 // 8
-    return spare[skip : skip + size]
 
 
 @inlined

@@ -1,7 +1,7 @@
-"""Finds leaves, a tile of rows at a time.
+"""Finds leaves, a band of rows at a time.
 
-A small tree is *swept*: every split is one vector statement over the whole tile. A large one is
-*descended*: the rows that are still inside it all move down a level together.
+Most trees are *swept*, split by split. One that is too large for that is *descended*: the rows
+that are still inside it all move down a level together.
 """
 
 from typing import Any
@@ -11,93 +11,77 @@ import numpy as np
 from ...arrays import Host
 from ...binning import TILE, Binning
 from .compiling import inlined, kernel
-from .lanes import (
-    above,
-    advance,
-    both,
-    equal,
-    filled,
-    load,
-    low_bytes,
-    pointer,
-    replace,
-    shift_left,
-    store,
-)
+from .lanes import advance, aligned, pointer, prefetch
+from .sweeping import BAND, SCRATCH, WORDS, combine, compare, count_sets, has, sweep
+
+MOST_SWEPT = 3000
+"""The splits of the largest tree that is swept. Eight codes of a categorical split count as one."""
 
 # One int32 record per split.
-_CODES, _CUT, _SET, _DIVIDED, _LEFT, _RIGHT, _LEVEL_END, _FIELDS = 0, 1, 2, 3, 4, 5, 6, 8
+_CODES, _CUT, _SET, _LEFT, _FIELDS = 0, 1, 2, 3, 5
 
 
-def pack_splits(binning: Binning) -> tuple[Host, ...]:
-    shape = binning.shape
-    new_level = np.flatnonzero(np.diff(shape.depth + (shape.split_tree << 32), append=-1)) + 1
-    level_end = np.repeat(new_level, np.diff(new_level, prepend=0))
-    splits = np.zeros((shape.n_splits, _FIELDS), np.int32)
-    splits[:, _CODES] = binning.plane * TILE
-    splits[:, _CUT] = binning.cut
-    splits[:, _SET] = binning.set_start
-    splits[:, _DIVIDED] = shape.divided
-    splits[:, _LEFT : _RIGHT + 1] = shape.children
-    splits[:, _LEVEL_END] = level_end - shape.split_start[shape.split_tree]
+def choose_swept(binning: Binning) -> Host:
+    """Return (n_trees,) bool."""
+    shape, categorical = binning.shape, np.flatnonzero(binning.set_start >= 0)
+    tree = np.searchsorted(shape.split_start, categorical, "right") - 1
+    codes = np.bincount(tree, binning.cut[categorical], shape.n_trees)
+    return np.diff(shape.split_start) + codes / 8 <= MOST_SWEPT
 
-    # Testing a set costs a sweep about as much as one numeric split for every twelve codes.
-    effort = np.where(binning.set_start < 0, 1, 3 + binning.cut // 12) * binning.dtype.itemsize
-    swept = np.bincount(shape.split_tree, effort, shape.n_trees) <= 1500
-    swept &= np.diff(shape.split_start) <= 255
-    return splits, shape.split_start, swept, binning.set_words.astype("<u4").view(np.uint8)
+
+def pack_splits(binning: Binning, splits: slice) -> Host:
+    """Return the records that a descent reads."""
+    fields = (binning.plane[splits] * TILE, binning.cut[splits], binning.set_start[splits])
+    return np.column_stack([*fields, binning.shape.children[splits]]).astype(np.int32)
 
 
 @kernel
 def walk(
-    first_tile: int,
-    end_tile: int,
-    packed: tuple[Host, ...],
+    first_band: int,
+    end_band: int,
+    plan: tuple[Host, ...],
+    trees: tuple[Host, ...],
     page: Host,
-    trees: tuple[int, int],
     leaves: Host,
     first_row: int,
 ) -> None:
-    splits, split_start, swept, sets = packed
-    scratch = np.empty(2 * TILE, np.int32)
-    for tile in range(first_tile, end_tile):
-        codes = advance(pointer(page), tile * page.shape[1] * TILE)
-        for tree in range(trees[0], trees[1]):
-            row = (tree - trees[0]) * leaves.shape[1] + first_row + tile * TILE
-            own = advance(pointer(splits), split_start[tree] * _FIELDS)
+    """``trees`` has split starts counted from the first tree's, ``swept``, records and members."""
+    (ladders, comparisons, steps, term_start, terms) = plan
+    split_start, swept, records, members = trees
+    most_leaves = 1
+    for tree in range(len(swept)):
+        most_leaves = max(
+            most_leaves, swept[tree] * (split_start[tree + 1] - split_start[tree] + 1)
+        )
+    sets = aligned(count_sets(ladders, comparisons, most_leaves) * WORDS, np.uint64)
+    scratch = aligned((SCRATCH + most_leaves) * WORDS, np.uint64)
+    inside, tile_size, zero = (
+        np.empty(2 * TILE, np.int32),
+        page.shape[1] * TILE,
+        leaves.dtype.type(0),
+    )
+    for band in range(first_band, end_band):
+        n_tiles = min(BAND, len(page) - band * BAND)
+        codes = advance(pointer(page), band * BAND * tile_size)
+        compare(codes, tile_size, n_tiles, ladders, comparisons, pointer(sets), pointer(scratch))
+        for tree in range(len(swept)):
+            first, n_splits = split_start[tree], split_start[tree + 1] - split_start[tree]
+            leaf = advance(pointer(leaves), tree * leaves.shape[1] + first_row + band * BAND * TILE)
+            for ahead in range(0, BAND * TILE, 64):
+                prefetch(leaf, BAND * TILE + ahead)
             if swept[tree]:
-                n_splits = split_start[tree + 1] - split_start[tree]
-                store(pointer(leaves), row, _sweep(codes, own, n_splits, pointer(sets)))
-            else:
-                _descend(codes, own, pointer(sets), advance(pointer(leaves), row), pointer(scratch))
+                own, start = advance(pointer(steps), 4 * first), term_start[tree]
+                combine(advance(pointer(terms), start), term_start[tree + 1] - start, pointer(sets))
+                sweep(own, n_splits, pointer(sets), pointer(scratch), zero, leaf, n_tiles * TILE)
+                continue
+            for tile in range(n_tiles):
+                splits, own_codes = pointer(records[first]), advance(codes, tile * tile_size)
+                own_leaf = advance(leaf, tile * TILE)
+                _descend(own_codes, splits, pointer(members), own_leaf, pointer(inside))
 
 
 @inlined
-def _sweep(codes: Any, splits: Any, n_splits: int, sets: Any) -> Any:
-    leaf = filled(np.uint8(0), TILE)
-    first = 0
-    while first < n_splits:
-        # Splits of one level divide different leaves, so none need wait for another's result.
-        before, end = leaf, splits[first * _FIELDS + _LEVEL_END]
-        for number in range(first, end):
-            split = advance(splits, number * _FIELDS)
-            code = load(codes, split[_CODES], TILE)
-            if split[_SET] < 0:
-                moves = both(equal(before, split[_DIVIDED]), above(code, split[_CUT]))
-                leaf = replace(leaf, moves, number + 1)
-            else:
-                members = advance(sets, 4 * split[_SET])
-                eight = filled(members[0], TILE)
-                for byte in range(1, split[_CUT] // 8 + 1):
-                    eight = replace(eight, above(code, 8 * byte - 1), members[byte])
-                right = above(both(eight, shift_left(1, both(low_bytes(code), 7))), 0)
-                leaf = replace(leaf, both(equal(before, split[_DIVIDED]), right), number + 1)
-        first = end
-    return leaf
-
-
-@inlined
-def _descend(codes: Any, splits: Any, sets: Any, leaf: Any, scratch: Any) -> None:
+def _descend(codes: Any, splits: Any, members: Any, leaf: Any, scratch: Any) -> None:
     rows, node = scratch, advance(scratch, TILE)
     for row in range(TILE):
         rows[row], node[row] = row, 0
@@ -109,7 +93,7 @@ def _descend(codes: Any, splits: Any, sets: Any, leaf: Any, scratch: Any) -> Non
             code = np.int64(codes[split[_CODES] + row])
             right = np.int64(code > split[_CUT])
             if split[_SET] >= 0:
-                right = (sets[4 * split[_SET] + (code >> 3)] >> (code & 7)) & 1
+                right = has(members, 4 * split[_SET], code)
             child = split[_LEFT + right]
             # Written whether or not it is a leaf, as a branch here would be a coin toss.
             leaf[row], rows[kept], node[kept] = ~child, row, child
