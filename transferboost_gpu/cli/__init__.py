@@ -1,0 +1,62 @@
+"""The ``transferboost-gpu`` command."""
+
+import re
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import require
+from ..report.tables import printable
+from .arguments import PROGRAM, build_parser
+from .devices import show_devices
+
+__all__ = ["main"]
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = build_parser().parse_args(argv)
+
+    def warn(message: Any, *details: Any) -> None:
+        _say("warning", message, arguments)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = warn  # type: ignore[assignment]
+        try:
+            _run(arguments)
+        except (ValueError, TypeError, OSError, ImportError) as error:
+            _say("error", error, arguments)
+            return 1
+        except MemoryError:
+            _say("error", "Memory ran out. Pass fewer rows, or set memory_limit=BYTES.", arguments)
+            return 1
+        except KeyboardInterrupt:
+            print(f"{PROGRAM}: interrupted", file=sys.stderr)
+            return _INTERRUPTED
+    return 0
+
+
+def _run(arguments: Namespace) -> None:
+    if arguments.command == "devices":
+        show_devices()
+        return
+    require("pyarrow", "cli")
+    from .commands import predict, refit
+
+    (refit if arguments.command == "refit" else predict)(arguments)
+
+
+def _say(level: str, message: Any, arguments: Namespace) -> None:
+    """Print a message on one line, with the library's keywords spelled as options."""
+
+    def as_option(match: re.Match[str]) -> str:
+        if match[1] not in vars(arguments):
+            return match[0]
+        return f"--{match[1].replace('_', '-')}{' ' if match[2] else ''}"
+
+    text = re.sub(r"(?<= )(\w+)=(?=([^\s,.]?))", as_option, " ".join(str(message).splitlines()))
+    print(f"{PROGRAM}: {level}: {printable(text)}", file=sys.stderr)
