@@ -161,7 +161,7 @@ def count_classes(numbers: Host, weight: Host | None, n_classes: int) -> Host:
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Host | None:
     if sample_weight is None:
         return None
-    weight, (low, _) = _read_numbers(sample_weight, name)
+    weight, (low, high) = _read_numbers(sample_weight, name)
     if weight.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {weight.shape}, but there are {n_rows} labels. "
@@ -171,6 +171,8 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
         raise ValueError(
             f"{name} is negative at row {weight.argmin()}. Pass weights that are 0 or more."
         )
+    if high * n_rows == np.inf:
+        raise ValueError(f"{name} goes up to {high:g}, which is too large to sum. Scale it down.")
     return np.require(weight.reshape(-1), np.float64, "CA")
 
 

@@ -303,6 +303,17 @@ def test_category_lists_are_placed_where_only_one_placement_fits():
     assert undecided.categorical == {1}
 
 
+def test_frame_corrects_a_list_that_was_placed_by_count():
+    X, y = frame()
+    store = X["city"].cat.codes % 2
+    X, y = X.drop(columns=["city", "flag"]).assign(store=store), y + 3 * store
+    model = lgb.train(QUIET, lgb.Dataset(X, y, categorical_feature=["store"]), 5)
+    assert model.feature_importance().all()
+
+    assert_reads_like_lightgbm(model, X)
+    assert_reads_like_lightgbm(tb.refit(model, X, y, device="numpy").model, X)
+
+
 def test_linear_leaves_are_refused_by_name():
     with pytest.raises(ModelError, match="linear"):
         tb.load(train(linear_tree=True))

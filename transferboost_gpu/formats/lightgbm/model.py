@@ -30,13 +30,13 @@ class Model:
     Attributes
     ----------
     params
-        A Booster's own parameters, which have the digits that the text has lost.
+        A Booster's float parameters, which have the digits that the text has lost; None for a file.
     """
 
     header: Header
     trees: Trees
     footer: Footer
-    params: dict[str, Any]
+    params: dict[str, Any] | None
 
     @cached_property
     def stored(self) -> Stored | None:
@@ -47,8 +47,7 @@ class Model:
     @cached_property
     def _unrounded(self) -> dict[float, float]:
         # Matching by value finds a parameter under any of its aliases.
-        exact = (value for value in self.params.values() if isinstance(value, float | np.floating))
-        return {float(f"{value:g}"): float(value) for value in exact}
+        return {float(f"{value:g}"): float(value) for value in (self.params or {}).values()}
 
     def number(self, name: str, default: float) -> float:
         try:

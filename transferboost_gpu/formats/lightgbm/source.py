@@ -44,14 +44,18 @@ class LightGBMSource(Source):
         return write_refit(self._model, refit)
 
     def snapshot(self) -> Any:
-        booster = _load_booster(write_source(self._model))
+        text = write_source(self._model)
+        if self._model.params is None:
+            # A file stays a file, as LightGBM may be absent.
+            return text
+        booster = _load_booster(text)
         booster.params = dict(self._model.params)
         return booster if self._wrapper is None else copy_wrapper(self._wrapper, booster)
 
 
 def read_bytes(data: bytes) -> Source:
     """Read the content of a saved model. This needs no LightGBM."""
-    return LightGBMSource(_parse(bytes(data), {}))
+    return LightGBMSource(_parse(bytes(data), None))
 
 
 def read_model(model: Any) -> Source:
@@ -76,7 +80,7 @@ def read_model(model: Any) -> Source:
     return LightGBMSource(_parse(_save_booster(lightgbm, booster), params), wrapper)
 
 
-def _parse(data: bytes, params: dict[str, Any]) -> Model:
+def _parse(data: bytes, params: dict[str, Any] | None) -> Model:
     header_text, lines, footer_text = split_parts(data)
     header = parse_header(header_text)
     footer = parse_footer(footer_text, header.version)

@@ -15,7 +15,7 @@ from ...objectives import Objective, native_name
 from ...source import Ensemble, Refit, Schema, Source, Training
 from ..stored import KEY, Stored, read_settings
 from . import files
-from .booster import load_booster, reads_score_lists, save_booster
+from .booster import load_booster, save_booster
 from .document import Document, read_document, write_document
 from .encoder import trusted_categories
 from .evidence import belies_squared_error
@@ -191,15 +191,15 @@ class XGBoostSource(Source):
 
     def snapshot(self) -> Any:
         nodes, document = self._nodes, self._document
-        if np.ptp(document.base_score) > 0 and not reads_score_lists(document.version):
-            # The installed XGBoost would misread an intercept for each output.
-            return self
         objective = read_objective(document.objective)
         if native_name(objective, "xgboost"):  # Older files lack blocks that loaders now demand.
             block = write_objective(objective, document.n_outputs, self._positive_weight)
             document = replace(document, objective=block)
         numbers = {name: Column.cut(values, nodes.start) for name, values in nodes.numbers.items()}
         table = nodes.table(np.arange(self.forest.shape.n_trees), numbers)
+        if self._config is None:
+            # A file stays a file: XGBoost may be absent, or too old to read its intercepts.
+            return bytes(files.encode(write_document(document, table, document.version), ".ubj"))
         booster = load_booster(document, table, self._config, None)
         return booster if self._wrapper is None else copy_wrapper(self._wrapper, booster)
 

@@ -1,0 +1,38 @@
+"""A model file needs its library only to become a native object."""
+
+import json
+import pickle
+import sys
+
+import pytest
+import xgboost as xgb
+from numpy.testing import assert_array_equal
+
+import transferboost_gpu as tb
+from tests.exact.cases import LIBRARIES, NEW, X_NEW, model_of
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_file_is_refitted_saved_and_pickled_without_its_library(library, tmp_path, monkeypatch):
+    model, y = model_of(library, "classes"), NEW["classes"]
+    model.save_model(path := tmp_path / "model.json")
+    expected = tb.refit(model, X_NEW, y, device="numpy").predict(X_NEW)
+    monkeypatch.setitem(sys.modules, library, None)
+
+    result = pickle.loads(pickle.dumps(tb.refit(path, X_NEW, y, device="numpy")))
+    result.save(path)
+
+    assert tb.predict(path, X_NEW, device="numpy") == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(ImportError, match=rf'pip install "\.\[{library}\]"'):
+        _ = result.model
+
+
+def test_snapshot_keeps_intercepts_that_an_older_xgboost_would_misread(tmp_path, monkeypatch):
+    document = json.loads(model_of("xgboost", "classes").save_raw("json"))
+    document["learner"]["learner_model_param"]["base_score"] = "[1E0,2E0,4E0]"
+    (path := tmp_path / "model.json").write_text(json.dumps(document | {"version": [3, 2, 0]}))
+    monkeypatch.setattr(xgb, "__version__", "2.1.4")
+
+    copy = tb.load(pickle.loads(pickle.dumps(tb.load(path).snapshot())))
+
+    assert_array_equal(copy.ensemble.intercept, [1, 2, 4])
