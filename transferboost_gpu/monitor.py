@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from .settings import family_of
 from .shard import Shard, SummingShard, upload_trees
 from .team import Team
 
-_FEW_MARGINS = 2048
+_FEW_MARGINS = 12_000
 """NumPy evaluates this many sooner than a backend sets up its pass."""
 
-_ROUNDS_PER_READING = 64
-_MOST_READINGS = 6
+_QUANTILE_READINGS = (0, 3, 9, 27, 81, 243, 729)
+"""The sums of quantile leaves tell little of the loss, so it is read after these rounds too."""
 
 _SHARED_SCALES = (
     {"squared", "squared_log", "huber", "pseudo_huber", "fair", "absolute", "quantile"},
@@ -79,10 +78,10 @@ class LossMeter:
             self._sum = backend.summer(
                 self._formula, trees, shard.targets, shard.margin, self._sums
             )
-        self._weight = team.total(sample.total_weight)
+        self.weight = team.total(sample.total_weight)
 
     def read(self) -> float:
-        return float(self._team.total(self._total()) / self._weight)
+        return float(self._team.total(self._total()) / self.weight)
 
     def _total(self) -> float:
         shard, sample = self._shard, self._sample
@@ -103,23 +102,16 @@ class LossMeter:
 class TrainingMonitor:
     """Follows the training loss without a pass over the rows in every round.
 
-    The loss is read at the start, at the end and at a few rounds between, mostly early ones,
-    where it bends. From one reading to the next it falls as the leaf sums say: by
-    ``G v + H v² / 2`` for a leaf of value ``v``, plus a share of what that misses. For squared
-    error it misses nothing.
+    The loss is read at the start and at the end. In between it falls as the leaf sums say: by
+    ``G v + H v² / 2`` for a leaf of value ``v``, plus a share of what that misses in all. For
+    squared error it misses nothing.
     """
 
     def __init__(self, problem: Problem, shard: SummingShard, sample: Sample, team: Team) -> None:
         self._problem, self._shard = problem, shard
         self._meter = LossMeter(problem, shard, sample, team)
-        n_rounds = problem.layout.n_rounds
-        n_between = min(n_rounds // _ROUNDS_PER_READING, _MOST_READINGS)
-        self._due = {
-            0,
-            *(round(n_rounds ** (k / (n_between + 1))) for k in range(1, n_between + 1)),
-        }
+        self._due = (0,) if problem.loss.quantile is None else _QUANTILE_READINGS
         self._readings: dict[int, float] = {}
-        self._weight = team.total(sample.total_weight)
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -137,16 +129,12 @@ class TrainingMonitor:
         """Return the curve, once this many rounds have been solved."""
         self._shard.add(int(self._problem.layout.round_start[n_rounds]))
         self._readings[n_rounds] = self._meter.read()
-        change, loss = self._changes(n_rounds), np.empty(n_rounds + 1)
-        read = sorted(self._readings)
-        for start, stop in pairwise(read):
-            fall, effort = np.cumsum(change[start:stop]), np.cumsum(np.abs(change[start:stop]))
-            missed = self._readings[stop] - self._readings[start] - fall[-1]
-            share = effort / effort[-1] if effort[-1] else effort
-            loss[start + 1 : stop + 1] = self._readings[start] + fall + missed * share
-        loss[read] = [self._readings[number] for number in read]
-        exact = np.full(n_rounds + 1, self._is_quadratic)
-        exact[read] = True
+        read, readings = np.array(list(self._readings)), np.array(list(self._readings.values()))
+        change = np.concatenate([[0.0], self._changes(n_rounds)])
+        fall, effort = change.cumsum(), np.abs(change).cumsum()
+        loss = fall + np.interp(effort, effort[read], readings - fall[read])
+        exact = np.isfinite(loss) & self._is_quadratic
+        loss[read], exact[read] = readings, True
         return Curve(loss, exact)
 
     @property
@@ -163,7 +151,7 @@ class TrainingMonitor:
         # The libraries' gradients of these two are those of half the loss.
         scale = 2 if problem.loss.family in ("squared", "squared_log") else 1
         n_averaged = 1 if problem.one_hot else problem.layout.n_outputs
-        return change * (scale / n_averaged / self._weight)
+        return change * (scale / n_averaged / self._meter.weight)
 
 
 class SourceMonitor:

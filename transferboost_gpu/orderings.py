@@ -5,9 +5,6 @@ feature, no leaf of one side is above any leaf of the other. Shallow trees can l
 which is why the trace only ever gives a warning.
 """
 
-import sys
-import traceback
-import warnings
 import weakref
 
 import numpy as np
@@ -15,6 +12,7 @@ import numpy as np
 from .arrays import Host
 from .shape import Shape
 from .source import Refit, Source
+from .warning import warn
 
 _FEWEST_SPLITS = 30
 _KEPT: weakref.WeakKeyDictionary[Source, Host] = weakref.WeakKeyDictionary()
@@ -33,15 +31,8 @@ def warn_of_orderings(source: Source, refit: Refit) -> list[str]:
         f"it had any, pass them all, as in monotone_constraints={signs}; if not, pass "
         "monotone_constraints={}."
     )
-    warnings.warn(message, UserWarning, stacklevel=_depth_of_caller())
+    warn(message)
     return [message]
-
-
-def _depth_of_caller() -> int:
-    """Return the ``stacklevel``, for our caller, of the nearest code outside this package."""
-    frames = traceback.walk_stack(sys._getframe(1))
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
-    return next((level for level, name in enumerate(packages, 1) if name != __package__), 1)
 
 
 def _broken_orderings(source: Source, refit: Refit) -> dict[int, int]:
@@ -54,7 +45,7 @@ def _broken_orderings(source: Source, refit: Refit) -> dict[int, int]:
     if not kept.any():
         return {}
     feature = forest.feature[layout.source_splits(forest.shape)]
-    rises, falls = _orders(forest.shape.take(layout.source_tree), refit.ensemble.leaf_value)
+    rises, falls = split_orders(forest.shape.take(layout.source_tree), refit.ensemble.leaf_value)
     broken = feature[((kept[feature] > 0) & ~rises) | ((kept[feature] < 0) & ~falls)]
     return {number: int(kept[number]) for number in np.unique(broken).tolist()}
 
@@ -74,11 +65,11 @@ def _kept_directions(source: Source) -> Host:
     possible &= (count(twins[right > left]) == 0) | (count(twins[right < left]) == 0)
     if not possible.any():
         return np.zeros(forest.n_features, int)
-    rises, falls = _orders(shape, value)
+    rises, falls = split_orders(shape, value)
     return possible * ((count(~rises) == 0).astype(int) - (count(~falls) == 0))
 
 
-def _orders(shape: Shape, leaf_value: Host) -> tuple[Host, Host]:
+def split_orders(shape: Shape, leaf_value: Host) -> tuple[Host, Host]:
     """Return whether, at each split, no left leaf is above a right one; and the reverse."""
     low, high = np.tile(np.concatenate([np.empty(shape.n_splits), leaf_value]), (2, 1))
     for level in reversed(shape.levels):

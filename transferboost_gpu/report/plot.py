@@ -70,7 +70,7 @@ def _draw_leaves(ax: Any, report: Report) -> None:
         ax.axline((0, 0), slope=1, color=_GREY, linewidth=0.8, label="unchanged")
     sample = f" ({len(shown):,} of {report.leaves.count:,})" * (len(shown) < report.leaves.count)
     ax.set(title=f"Leaf values{sample}", xlabel="source", ylabel="refit")
-    ax.legend(fontsize="small", frameon=False, markerscale=2, loc="upper left")
+    ax.legend(fontsize="small", framealpha=0.9, markerscale=2, loc="upper left")
 
 
 def _draw_columns(ax: Any, report: Report) -> None:

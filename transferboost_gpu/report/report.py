@@ -145,7 +145,7 @@ class Report:
         return notices
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the report as data that strict JSON can hold. A number that is not finite is None."""
+        """Return the report as data for strict JSON: a number that is not finite is None."""
         training = None
         if self.training_loss is not None:
             training = {"loss": self.training_loss, "exact": self.training_loss_is_exact}

@@ -52,7 +52,9 @@ def note_settings(
         settings[parameter] = value, GIVEN if given else inherited or "default of the loss"
     if objective.sqrt:
         settings["reg_sqrt"] = True, _INHERITED
-    missing = None if math.isnan(schema.missing) else schema.missing
+    missing: Any = None if math.isnan(schema.missing) else schema.missing
+    if math.isinf(schema.missing):  # JSON has no such number.
+        missing = str(missing)
     own_missing = repr(schema.missing) == repr(source.schema.missing)
     margin = intercept.tolist() if len(intercept) > 1 else float(intercept[0])
     return settings | {
