@@ -15,7 +15,7 @@ from ..shard import LeafFinder, Shard, upload_trees
 from .judge import labels_by_output
 
 _MOST_MARGINS = 1 << 18
-_MOST_LEAVES = 1 << 21
+_MOST_LEAVES = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Batch:
             old.round_start * size,
             starts_of(np.diff(old.leaf_start).repeat(size)),
         )
-        self._leaf_member = layout.per_leaf(member)
+        leaf_member = layout.per_leaf(member)
+        self._places = np.argsort(leaf_member, kind="stable").reshape(size, old.n_leaves)
         self.problem = replace(
             problem,
             layout=layout,
@@ -66,7 +67,7 @@ class Batch:
         rule = self.problem.rule
         rates = np.stack([each.learning_rate for each in corrections]) / old.n_parallel
         lambdas = np.array([each.reg_lambda for each in corrections])
-        node_member = np.concatenate([member[rule.shape.split_tree], self._leaf_member])
+        node_member = np.concatenate([member[rule.shape.split_tree], leaf_member])
         self.rule = replace(
             rule,
             rate=rates[member, layout.tree_round],
@@ -88,22 +89,22 @@ class Batch:
         start = np.concatenate([margins[each.start] for each in self.corrections])
         rows = (finder, Sample(label, sample.weight, start))
         try:
-            vars(self.problem)["rule"] = self.rule
-            fitted = run_rounds(self.problem, rows, advance=lambda done: advance(done * size))
+            fitted = run_rounds(
+                self.problem, rows, advance=lambda done: advance(done * size), rule=self.rule
+            )
         except DivergenceError:
             if size == 1:
                 return np.full((1, self.layout.n_leaves), np.nan)
             halves = self.corrections[: size // 2], self.corrections[size // 2 :]
             batches = [Batch(self.single, half) for half in halves]
             return np.vstack([batch.fit(finder, sample, margins, advance) for batch in batches])
-        order = np.argsort(self._leaf_member, kind="stable")
-        return fitted.ensemble.leaf_value[order].reshape(size, -1)
+        return fitted.ensemble.leaf_value[self._places]
 
     def sums_after(self, values: Host, finder: LeafFinder, stops: Sequence[int]) -> Host:
         """Return (n_corrections, n_stops, n_outputs, n_rows): the sum of each row's ``values``
         in the first rounds."""
         side_by_side = np.empty(values.size)
-        side_by_side[np.argsort(self._leaf_member, kind="stable")] = values.ravel()
+        side_by_side[self._places] = values
         shard = Shard(finder, upload_trees(finder.backend, self.layout, side_by_side))
         shard.start(np.zeros((self.layout.n_outputs, 1)))
         sums = np.empty((len(values), len(stops), self.single.layout.n_outputs, finder.rows.n_rows))
@@ -111,3 +112,9 @@ class Batch:
             shard.add(int(self.layout.round_start[stop]))
             sums[:, position] = finder.backend.download(shard.margin).reshape(sums[:, 0].shape)
         return sums
+
+
+def make_batches(problem: Problem, corrections: Sequence[Correction], n_rows: int) -> list[Batch]:
+    size = batch_size(problem, n_rows)
+    firsts = range(0, len(corrections), size)
+    return [Batch(problem, corrections[first : first + size]) for first in firsts]

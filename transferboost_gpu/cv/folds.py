@@ -10,6 +10,9 @@ from ..arrays import Host
 from ..inputs import to_host
 from ..labels import Sample
 
+_MANY_ROWS = 10_000
+"""From here on, three folds choose as well as five, with half the work."""
+
 
 class Fold(NamedTuple):
     """Row numbers. Every one of these rows has weight."""
@@ -49,6 +52,8 @@ def make_folds(
 ) -> list[Fold]:
     """Return the folds of a count, a scikit-learn splitter or an iterable of splits."""
     counts = np.ones(sample.n_rows, bool) if sample.weight is None else sample.weight > 0
+    if cv is None:
+        cv = 5 if np.count_nonzero(counts) < _MANY_ROWS else 3
     if isinstance(cv, Integral):
         if cv < 2:
             raise ValueError(f"cv is {cv!r}. Pass at least 2 folds.")
@@ -75,6 +80,17 @@ def make_folds(
             "of splits can be used only once."
         )
     return [fold for fold in folds if len(fold.held_out)]
+
+
+def thin(rows: Host, most: int, rng: np.random.Generator) -> Host:
+    """Return at most ``most`` of the rows."""
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def thin_held_out(folds: list[Fold], most: int, rng: np.random.Generator) -> list[Fold]:
+    """Return the folds with about ``most`` held-out rows in all, if they have more."""
+    total = sum(len(fold.held_out) for fold in folds)
+    return [Fold(fitted, thin(rows, -(-len(rows) * most // total), rng)) for fitted, rows in folds]
 
 
 def _deal(n_folds: int, strata: Host, groups: Host | None, rng: np.random.Generator) -> Host:

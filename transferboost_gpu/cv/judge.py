@@ -14,35 +14,54 @@ class Judge:
 
     Attributes
     ----------
-    y : (n_outputs, n_rows) float64
     share : (n_rows,) float64
         The rows' weights, which sum to 1.
     """
 
     def __init__(self, problem: Problem, sample: Sample) -> None:
-        self.loss, self._score, self._gradient = problem.loss, problem.score, problem.gradient
-        self.y = labels_by_output(problem, sample).astype(np.float64)
+        self._loss, self._score, self._gradient = problem.loss, problem.score, problem.gradient
+        self._y = labels_by_output(problem, sample).astype(np.float64)
         weight = np.ones(sample.n_rows) if sample.weight is None else sample.weight
         self.share = weight / weight.sum()
-
-    def losses(self, margin: Host) -> Host:
-        """Return the loss of each row."""
-        return self._apply(self._score, margin)[0].sum(axis=0)
+        # The libraries' gradients of these two are those of half the loss.
+        self._scale = 2.0 if problem.loss.family in ("squared", "squared_log") else 1.0
+        self._scale /= 1 if problem.one_hot else problem.layout.n_outputs
 
     def mean(self, margin: Host) -> float:
         """Return the mean loss: infinite if it cannot be computed."""
-        mean = float(self.losses(margin) @ self.share)
-        return np.inf if np.isnan(mean) else mean
+        mean = float((self._apply(self._score, margin)[0] @ self.share).sum())
+        return np.inf if np.isnan(mean) else max(mean, 0.0)
 
-    def derivatives(self, margin: Host) -> tuple[Host, Host]:
-        """Return the gradient and hessian that the trees are fitted with, times ``share``."""
-        gradient, hessian = self._apply(self._gradient, margin)
-        return gradient * self.share, np.broadcast_to(hessian, gradient.shape) * self.share
+    def mean_hessian(self, margin: Host) -> float:
+        """Return the mean of the hessians that leaves are fitted with."""
+        hessian = np.broadcast_to(self._apply(self._gradient, margin)[1], margin.shape)
+        return float((hessian @ self.share).mean())
+
+    def true_derivatives(self, margin: Host) -> tuple[Host, Host]:
+        """Return the gradient of ``mean``, and curvatures that give a Newton step its right size.
+
+        The hessians of robust and quantile losses are constant or near zero. The gradient over
+        the residual gives their iteratively reweighted least squares.
+        """
+        gradient, curvature = self._apply(self._gradient, margin)
+        if not self._loss.starts_at_mean:
+            distance = np.abs(margin - self._y)
+            # The kink is rounded off, or rows that sit on it would hold every step back.
+            rounded = np.maximum(distance, 0.03 * (distance @ self.share)[:, None] + 1e-150)
+            gradient, curvature = gradient * distance / rounded, np.abs(gradient) / rounded
+        factor = self._scale * self.share
+        return gradient * factor, np.broadcast_to(curvature, margin.shape) * factor
+
+    def dispersion(self, margin: Host) -> float:
+        """Return the loss that is worth one unit of a row's log-likelihood."""
+        if self._loss.labels == "numbers":
+            return 2 * self.mean(margin) / len(margin)
+        gradient, curvature = self.true_derivatives(margin)
+        return float((gradient**2 / self.share).sum() / curvature.sum())
 
     def _apply(self, formula: Formula, margin: Host) -> tuple[Host, ...]:
-        return tuple(
-            formula.function(np, softmax(np, margin) if formula.softmax else margin, self.y)
-        )
+        score = softmax(np, margin) if formula.softmax else margin
+        return tuple(formula.function(np, score, self._y))
 
 
 def labels_by_output(problem: Problem, sample: Sample) -> Host:

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..arrays import Host
 from ..labels import Sample
+from ..monitor import shares_scale
+from ..orderings import split_orders
 from ..problem import Problem
 from .judge import Judge
 
@@ -14,6 +16,9 @@ CONSTANT, SOURCE, RESCALED = "constant", "source", "rescaled source"
 _PULL = 0.1
 """Coefficients are held back with the weight of this many rows, so that they stay finite when a
 fold lacks a class or the source separates its classes."""
+
+_CLOSE_ENOUGH = 0.1
+"""Fitting ends when a step gains less than this many rows' loss, which is below the noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +52,27 @@ def available_starts(problem: Problem) -> list[str]:
     """Return the starts from which the result can keep its monotone constraints."""
     if not _source_keeps_constraints(problem):
         return [CONSTANT]
-    return [CONSTANT, RESCALED, SOURCE] if problem.same_loss else [CONSTANT, RESCALED]
+    return [CONSTANT, RESCALED, SOURCE] if shares_scale(problem) else [CONSTANT, RESCALED]
 
 
-def fit_start(name: str, problem: Problem, sample: Sample, source_sum: Host, best: Host) -> Start:
-    """Fit a start to some rows. ``best`` is the best constant for all rows."""
+def fit_starts(
+    names: list[str], problem: Problem, sample: Sample, source_sum: Host, best: Host
+) -> dict[str, Start]:
+    """Fit the named starts to some rows. ``best`` is the best constant for all rows."""
     n_outputs, n_old = problem.layout.n_outputs, len(source_sum)
-    if name == SOURCE:
-        intercept = problem.source.ensemble.intercept * (sample.base_margin is None)
-        return Start(intercept, np.eye(n_outputs))
-
     judge = Judge(problem, sample)
     free = np.eye(n_old, dtype=bool) if n_old == n_outputs else np.ones((n_outputs, n_old), bool)
-    free &= name == RESCALED
-    while True:
-        start = _regress(judge, sample, source_sum, best, free)
+    starts = {CONSTANT: _regress(judge, sample, source_sum, best, np.zeros_like(free))}
+    while RESCALED in names:
+        starts[RESCALED] = start = _regress(judge, sample, source_sum, best, free)
+        # A negative slope would turn a monotone source round.
         if not (problem.rule.direction.any() and (start.slope < 0).any()):
-            return start
+            break
         free &= start.slope >= 0
+    if SOURCE in names:
+        intercept = problem.source.ensemble.intercept * (sample.base_margin is None)
+        starts[SOURCE] = Start(intercept, np.eye(n_outputs))
+    return starts
 
 
 def _regress(judge: Judge, sample: Sample, source_sum: Host, best: Host, free: Host) -> Start:
@@ -83,7 +91,7 @@ def _regress(judge: Judge, sample: Sample, source_sum: Host, best: Host, free: H
     margin = base + coefficients @ columns
     loss, pull = judge.mean(margin), None
     for _ in range(30):
-        gradient, curvature = _secant_derivatives(judge, margin)
+        gradient, curvature = judge.true_derivatives(margin)
         if pull is None:
             pull = _PULL * curvature.sum(axis=1).mean() / sample.n_rows
         step = np.zeros(free.shape)
@@ -91,8 +99,8 @@ def _regress(judge: Judge, sample: Sample, source_sum: Host, best: Host, free: H
             used = columns[chosen]
             system = (used * curvature[output]) @ used.T + pull * np.eye(len(used))
             slope = used @ gradient[output] + pull * coefficients[output, chosen]
-            if np.isfinite(system).all() and pull > 0:
-                step[output, chosen] = -np.linalg.solve(system, slope)
+            if len(used) and np.isfinite(system).all():
+                step[output, chosen] = -np.linalg.lstsq(system, slope, None)[0]
         change = step @ columns
         for size in 0.25 ** np.arange(6):
             if (lower := judge.mean(trial := margin + size * change)) <= loss:
@@ -101,24 +109,10 @@ def _regress(judge: Judge, sample: Sample, source_sum: Host, best: Host, free: H
             break
         coefficients, margin = coefficients + size * step, trial
         gain, loss = loss - lower, lower
-        if gain <= 1e-6 * loss:
+        if not gain > _CLOSE_ENOUGH * loss / sample.n_rows:
             break
     slope = coefficients[:, 1:] / spread
     return Start(best + coefficients[:, 0] - slope @ centre, slope)
-
-
-def _secant_derivatives(judge: Judge, margin: Host) -> tuple[Host, Host]:
-    """Return gradients, and curvatures with which a Newton step has the right size.
-
-    The hessians of robust and quantile losses are constant or near zero. The gradient over the
-    residual gives their iteratively reweighted least squares.
-    """
-    gradient, hessian = judge.derivatives(margin)
-    if judge.loss.starts_at_mean:
-        return gradient, hessian
-    distance = np.abs(margin - judge.y)
-    least = 1e-3 * (distance @ judge.share)[:, None] + np.finfo(float).tiny
-    return gradient, np.abs(gradient) / np.maximum(distance, least)
 
 
 def _source_keeps_constraints(problem: Problem) -> bool:
@@ -127,13 +121,6 @@ def _source_keeps_constraints(problem: Problem) -> bool:
     wanted = np.array(problem.training.monotone_constraints or 0)
     if not ((wanted != 0) & (wanted != np.array(source.training.monotone_constraints or 0))).any():
         return True
-    shape = rule.shape
     leaves = source.ensemble.leaf_value[problem.layout.source_leaves(source.forest.shape)]
-    low = np.concatenate([np.empty(shape.n_splits), leaves])
-    high = low.copy()
-    for level in reversed(shape.levels):
-        children = shape.child_nodes[level]
-        low[level], high[level] = low[children].min(axis=1), high[children].max(axis=1)
-    left, right = shape.child_nodes.T
-    broken = np.where(rule.direction > 0, high[left] > low[right], low[left] < high[right])
-    return not broken[rule.direction != 0].any()
+    rises, falls = split_orders(rule.shape, leaves)
+    return bool(rises[rule.direction > 0].all() and falls[rule.direction < 0].all())
