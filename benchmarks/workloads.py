@@ -213,6 +213,7 @@ def timed(call: Callable[[], Any], patience: float = 1.0) -> tuple[float, Any]:
     """Return the median seconds of a call, repeated for ``patience`` seconds, and its result."""
     seconds: list[float] = []
     while not seconds or (sum(seconds) < patience and len(seconds) < 21):
+        result = None  # so that two results are never in memory at once
         start = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - start)

@@ -18,8 +18,8 @@ from .stopwatch import Stopwatch
 def load(model: Any) -> Source:
     """Parse a model once, for use wherever ``model`` is accepted.
 
-    ``model`` is an XGBoost or LightGBM Booster, a fitted scikit-learn wrapper of one, the path of
-    a saved model, or the result of a refit.
+    ``model`` is an XGBoost or LightGBM Booster, a fitted scikit-learn wrapper of one, a fitted
+    Pipeline that ends in one, the path or bytes of a saved model, or the result of a refit.
     """
     return read_source(model.model if isinstance(model, RefitResult) else model)
 
