@@ -9,12 +9,18 @@ from typing import TypeVar
 
 from .backends import choose_backend
 from .backends.base import Backend
+from .budget import Budget, open_budget
 from .errors import DeviceError
-from .rows import Budget, PreparedRows, RowSource
+from .memory import Demand
+from .prepared import PreparedRows
+from .rows import RowSource
 from .shard import LeafFinder
 from .stopwatch import Stopwatch
 
 T = TypeVar("T")
+
+_BYTES_PER_LEAF = 128
+"""A leaf's sums, value and settings, and its share of the packed splits."""
 
 
 @dataclass(frozen=True)
@@ -55,20 +61,50 @@ def run_job(
     stopwatch = stopwatch or Stopwatch()
     stopwatch.wait = backend.wait
 
-    def bin_and_work() -> T:
-        budget = Budget(backend, resources.memory_limit, list(inputs), state_bytes, n_leaves)
+    demand = _demand(inputs, state_bytes, n_leaves)
+    pages = [page for rows in inputs if rows.prepared is not None for page in rows.prepared.pages]
+    held = sum(page.nbytes for page in pages if isinstance(page, backend.xp.ndarray))
+
+    def bin_and_work(budget: Budget) -> T:
         with stopwatch.stage("bin rows"):
             rows = [source.read(backend, budget) for source in inputs]
         return work(Job(backend, budget, stopwatch, rows))
 
-    with backend.activate():
-        try:
-            return bin_and_work()
-        except BaseException as error:
-            if backend.place != "host":
-                # A notebook keeps the last traceback, and with it every frame's arrays.
-                traceback.clear_frames(error.__traceback__)
-            raise
+    with (
+        frames_cleared(),
+        backend.activate(),
+        open_budget(backend, demand, held, resources.memory_limit) as budget,
+    ):
+        return bin_and_work(budget)
+
+
+@contextmanager
+def frames_cleared() -> Iterator[None]:
+    """Drop the variables of the calls that an error passed through within this block.
+
+    A notebook keeps the last traceback, and with it all that those calls held.
+    """
+    earlier = sys.exception()
+    try:
+        yield
+    except BaseException as error:
+        link: BaseException | None = error
+        while link is not None and link is not earlier:
+            traceback.clear_frames(link.__traceback__)
+            link = link.__context__
+        raise
+
+
+def _demand(inputs: Sequence[RowSource], state_bytes: int, n_leaves: int) -> Demand:
+    binning = inputs[0].binning
+    return Demand(
+        n_rows=sum(rows.n_rows or 0 for rows in inputs),
+        code_bytes=binning.n_planes * binning.dtype.itemsize,
+        leaf_bytes=binning.leaf_dtype.itemsize,
+        state_bytes=state_bytes,
+        fixed_bytes=_BYTES_PER_LEAF * n_leaves * len(inputs),
+        n_trees=binning.shape.n_trees,
+    )
 
 
 def _backend_for(inputs: Sequence[RowSource], resources: Resources) -> Backend:
@@ -83,13 +119,17 @@ def _backend_for(inputs: Sequence[RowSource], resources: Resources) -> Backend:
     return backend
 
 
+def shows_progress(progress: bool | None) -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() if progress is None else bool(progress)
+
+
 @contextmanager
 def progress_bar(n_rounds: int, progress: bool | None) -> Iterator[Callable[[int], object]]:
     """Yield the function to tell of finished rounds.
 
     By default the bar shows only on a terminal, and only once the work has taken a second.
     """
-    if not (sys.stderr is not None and sys.stderr.isatty() if progress is None else progress):
+    if not shows_progress(progress):
         yield lambda n_rounds: None
         return
     from tqdm import tqdm

@@ -1,13 +1,15 @@
 """One process's rows and margins, and the order in which a backend's loops run over them."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
 
 from .arrays import Host
 from .backends.base import Backend, Formula, Summer, Targets, Trees, Window
+from .budget import Budget
 from .forest import Layout
 from .labels import Sample
-from .rows import Budget, PreparedRows
+from .prepared import PreparedRows
 from .stopwatch import Stopwatch
 
 
@@ -26,7 +28,7 @@ class LeafFinder:
         self.n_trees = rows.binning.shape.n_trees
         with rows.lock:
             if rows.leaves is None:
-                keep = rows.reusable and budget.holds_all_leaves()
+                keep = rows.reusable and budget.claim_all_leaves()
                 self._walk = backend.walker(rows.binning)
                 self.capacity = self.n_trees if keep else budget.plan(rows.n_rows).trees_at_once
                 buffer = backend.xp.empty((self.capacity, rows.n_padded), rows.binning.leaf_dtype)
@@ -43,7 +45,10 @@ class LeafFinder:
         """Return a window with these trees, which must fit in one. It replaces the last."""
         if not self.holds(trees):
             # Rounds are usually all of one size, so a multiple of this one wastes no walk.
-            size = self.capacity - self.capacity % len(trees)
+            # Every window has a fixed cost, so the last should be no smaller than the others.
+            n_runs = math.ceil((self.n_trees - trees.start) / len(trees))
+            n_windows = math.ceil(n_runs / (self.capacity // len(trees)))
+            size = math.ceil(n_runs / n_windows) * len(trees)
             ahead = range(trees.start, min(trees.start + size, self.n_trees))
             self.window = Window(ahead, self.window.leaves)
             with self.stopwatch.stage("find leaves"):
