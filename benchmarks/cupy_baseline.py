@@ -9,10 +9,20 @@ import numpy as np
 from transferboost_gpu.forest import Forest
 
 
-def refit(forest: Forest, X, y, *, objective: str, learning_rate: float, reg_lambda: float):
+def refit(
+    forest: Forest,
+    X,
+    y,
+    *,
+    objective: str,
+    learning_rate: float,
+    reg_lambda: float,
+    n_trees: int | None = None,
+):
     """Return the intercept and the leaf values, in the order of ``forest.shape``, on the host.
 
-    ``X`` and ``y`` are CuPy arrays, and ``objective`` is ``"squared"`` or ``"binary"``.
+    ``X`` and ``y`` are CuPy arrays, and ``objective`` is ``"squared"`` or ``"binary"``. With
+    ``n_trees``, only that many of the first trees are refitted.
     """
     import cupy
 
@@ -31,7 +41,7 @@ def refit(forest: Forest, X, y, *, objective: str, learning_rate: float, reg_lam
     rows = cupy.arange(len(y))
 
     values = []
-    for tree in range(shape.n_trees):
+    for tree in range(shape.n_trees)[:n_trees]:
         first, end = shape.split_start[tree : tree + 2].tolist()
         first_leaf = shape.n_splits + int(shape.leaf_start[tree])
         root, depth = (first, int(shape.depth[end - 1]) + 1) if end > first else (first_leaf, 0)

@@ -22,6 +22,7 @@ CUDA_TARGETS = ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: runs on a real CUDA GPU")
+    config.addinivalue_line("markers", "small: has inputs that a race checker can afford")
 
 
 @functools.cache

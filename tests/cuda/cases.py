@@ -119,11 +119,11 @@ def trees_on(backend, case):
     return Trees(layout, *map(backend.upload, arrays))
 
 
-def run_passes(backend, case):
+def run_passes(backend, case, window=None):
     """Make each round's pass, and return the sums and the margins."""
     with backend.activate():
         upload = backend.upload
-        window = Window(range(len(case.leaves)), upload(case.leaves))
+        window = window or Window(range(len(case.leaves)), upload(case.leaves))
         weight = None if case.weight is None else upload(case.weight)
         targets = Targets(upload(case.label), case.formula.softmax, weight)
         margin, sums = upload(case.margin.copy()), upload(np.full((3, case.layout.n_leaves), 7.0))

@@ -4,6 +4,11 @@ import pytest
 from tests import emulator
 
 
+def pytest_itemcollected(item):
+    if "cuda" in item.fixturenames:
+        item.add_marker(pytest.mark.small)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

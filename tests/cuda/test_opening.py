@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+import warnings
 from types import SimpleNamespace
 
 import pytest
 
 from tests.emulator import cupy
+from transferboost_gpu import backends
+from transferboost_gpu.backends import choose_backend
 from transferboost_gpu.backends.cuda import DeviceInfo, list_devices, open_device, opening
 from transferboost_gpu.errors import DeviceError
 
@@ -15,6 +18,7 @@ from transferboost_gpu.errors import DeviceError
 def machine(emulated):
     """The emulated machine, of which nothing is remembered before or after."""
     opening._examine.cache_clear()
+    backends._warn_once.cache_clear()
     yield emulated
     opening._examine.cache_clear()
 
@@ -108,6 +112,52 @@ def test_a_full_card_is_tried_again(machine):
     machine.capacity = capacity
 
     assert open_device(None).name == "cuda"
+
+
+def test_a_cache_that_cannot_be_written_is_named(machine, monkeypatch):
+    monkeypatch.setattr(cupy, "RawKernel", failing_with(PermissionError("/.cupy")))
+    machine.properties["name"] = b"A card with no kernels yet"
+
+    with pytest.raises(DeviceError, match=r"/\.cupy.*CUPY_CACHE_DIR"):
+        open_device(None)
+
+
+@pytest.mark.filterwarnings("error")
+def test_auto_takes_a_gpu_that_works(cuda_device):
+    assert choose_backend("auto", None).name == "cuda"
+
+
+def test_auto_warns_once_with_the_reason_at_the_callers_line(machine):
+    machine.n_devices = 0
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        places = [choose_backend(device, None).place for device in ["cpu", "auto", "auto"]]
+
+    (warning,) = caught
+    assert places == ["host"] * 3 and warning.filename == __file__
+    assert "No CUDA GPU is visible" in str(warning.message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_auto_is_silent_with_neither_cupy_nor_a_gpu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)  # as if it were not installed
+    monkeypatch.setattr(backends, "_DRIVER_FILES", [])
+
+    assert choose_backend("auto", None).place == "host"
+
+
+def test_auto_says_what_to_install_for_a_gpu_without_cupy(machine, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(backends, "_DRIVER_FILES", [tmp_path])
+
+    with pytest.warns(RuntimeWarning, match=r"CuPy is not installed.*pip install"):
+        assert choose_backend("auto", None).place == "host"
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "CUDA", 0, None])
+def test_an_unknown_device_is_refused(device):
+    with pytest.raises(DeviceError, match="Pass 'auto', 'cuda'"):
+        choose_backend(device, None)
 
 
 def test_cards_are_listed_with_driver_and_memory(monkeypatch):

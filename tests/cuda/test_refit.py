@@ -1,6 +1,5 @@
-"""Whole refits on CUDA: their results, and how they use launches, waits, streams and memory."""
+"""Whole refits on CUDA: their results, and how they use launches, waits and streams."""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,33 +9,8 @@ import transferboost_gpu as tb
 from benchmarks import cupy_baseline
 from tests import emulator
 from transferboost_gpu.backends.cuda import LaunchShapes, open_device, using_shapes
-from transferboost_gpu.errors import DivergenceError, MemoryLimitError
 
-xgboost = pytest.importorskip("xgboost")
-
-SETTINGS = {"learning_rate": 0.3, "reg_lambda": 1.0}
-OBJECTIVES = {"squared": "reg:squarederror", "binary": "binary:logistic", "3": "multi:softprob"}
-
-
-def problem(kind="binary", n_rounds=6, n_rows=1500, n_features=6):
-    rng = np.random.default_rng(1)
-    X = rng.normal(size=(n_rows, n_features)).astype(np.float32)
-    score = X[:, 0] * X[:, 1] + X.mean(axis=1) + rng.normal(size=n_rows)
-    X[rng.random(X.shape) < 0.05] = np.nan
-    y = {"squared": score, "binary": score > 0, "3": np.digitize(score, [-1, 1])}[kind] * 1.0
-    parameters = {"objective": OBJECTIVES[kind], "max_depth": 4, "nthread": 1}
-    parameters |= {"num_class": 3} if kind == "3" else {}
-    model = xgboost.train(parameters, xgboost.DMatrix(X[:1000], y[:1000]), n_rounds)
-    return tb.load(model), X, y
-
-
-def margins(source, X, y, rows, **options):
-    result = tb.refit(source, rows, y, **SETTINGS, **options)
-    return result.model.predict(xgboost.DMatrix(X), output_margin=True)
-
-
-def assert_agree(found, expected):
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * expected.std())
+from .refits import OBJECTIVES, SETTINGS, assert_agree, margins, problem
 
 
 @pytest.mark.parametrize("kind", OBJECTIVES)
@@ -48,6 +22,58 @@ def test_a_refit_from_device_rows_agrees_with_numpy(cuda, kind):
     found = margins(source, X, y, cupy.asarray(X), device=cuda)
 
     assert_agree(found, margins(source, X, y, X, device="numpy"))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8])
+def test_device_rows_of_any_type_give_device_results(cuda_device, dtype):
+    import cupy
+
+    source, X, _ = problem()
+    X = np.nan_to_num(3 * X).astype(dtype)
+    rows = cupy.asarray(X)
+
+    leaves, predicted = (call(source, rows, device=cuda_device) for call in (tb.apply, tb.predict))
+
+    np.testing.assert_array_equal(leaves.get(), tb.apply(source, X, device="numpy"))
+    assert_agree(predicted.get(), tb.predict(source, X, device="numpy"))
+
+
+def test_targets_near_a_billion_agree_with_numpy(cuda_device):
+    source, X, y = problem("squared")
+
+    found, expected = (
+        tb.refit(source, X, 1e9 * y + 3e9, device=device, **SETTINGS).predict(X)
+        for device in (cuda_device, "numpy")
+    )
+
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * expected.std())
+
+
+def test_hessians_near_a_billionth_agree_with_numpy(cuda_device):
+    source, X, y = problem("binary")
+    options = {"sample_weight": np.full(len(y), 4e-9), "learning_rate": 0.3, "reg_lambda": 1e-9}
+
+    found, expected = (
+        tb.refit(source, X, y, device=device, **options).predict(X, raw=True)
+        for device in (cuda_device, "numpy")
+    )
+
+    assert expected.std() > 0.3
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * expected.std())
+
+
+@pytest.mark.parametrize("kind", ["binary", "3"])
+def test_every_run_and_launch_shape_gives_the_same_bits(cuda_device, kind):
+    source, X, y = problem(kind)
+    others = {"replica_bytes": 1, "alternate_direction": False, "trees_per_window": 2}
+
+    def run(shapes):
+        with using_shapes(shapes):
+            return tb.refit(source, X, y, device=cuda_device, **SETTINGS).predict(X, raw=True)
+
+    runs = map(run, [LaunchShapes(), LaunchShapes(), LaunchShapes(**others)])
+
+    assert len({found.tobytes() for found in runs}) == 1
 
 
 @pytest.mark.parametrize("kind", ["squared", "binary"])
@@ -85,6 +111,18 @@ def test_a_round_is_three_launches_and_no_wait(emulated, kind):
     assert others_of_many == others_of_few
 
 
+def test_the_host_waits_less_than_once_in_ten_rounds(emulated):
+    def waits(n_rounds):
+        source, X, y = problem("binary", n_rounds)
+        emulated.reset_counters()
+        tb.refit(source, X[:64], y[:64], device="cuda", **SETTINGS)
+        return emulated.host_waits
+
+    open_device(None)
+
+    assert waits(10 + 192) - waits(10) < 192 / 10
+
+
 def test_rows_made_on_the_users_own_stream_are_waited_for(cuda):
     import cupy
 
@@ -112,6 +150,18 @@ def test_threads_refit_the_same_prepared_rows_at_once(cuda_device):
     np.testing.assert_array_equal(together, [refit(target) for target in targets])
 
 
+def test_threads_refit_different_models_at_once(cuda_device):
+    def refit(kind):
+        source, X, y = problem(kind)
+        return margins(source, X, y, X, device=cuda_device)
+
+    alone = [refit(kind) for kind in OBJECTIVES]
+
+    with ThreadPoolExecutor(len(alone)) as threads:
+        for found, expected in zip(threads.map(refit, OBJECTIVES), alone, strict=True):
+            np.testing.assert_array_equal(found, expected)
+
+
 def test_rows_on_another_gpu_are_fetched(emulated):
     emulated.n_devices = 2
     source, X, y = problem()
@@ -121,17 +171,6 @@ def test_rows_on_another_gpu_are_fetched(emulated):
     assert_agree(found, margins(source, X, y, X, device="numpy"))
 
 
-def test_streamed_codes_stay_within_the_limit_and_give_the_same_bits(emulated):
-    source, X, y = problem(n_rounds=12, n_rows=60_000, n_features=40)
-    expected = margins(source, X, y, X, device="cuda")
-    emulated.reset_counters()
-
-    found = margins(source, X, y, X, device="cuda", memory_limit=2_000_000)
-
-    np.testing.assert_array_equal(found, expected)
-    assert emulated.launches["walk"] > 1 and emulated.peak_bytes <= 2_000_000
-
-
 def test_launch_shapes_reach_a_refit(emulated):
     source, X, y = problem(n_rounds=6)
 
@@ -139,67 +178,3 @@ def test_launch_shapes_reach_a_refit(emulated):
         tb.refit(source, X, y, device="cuda", **SETTINGS)
 
     assert emulated.launches["walk"] == 3
-
-
-def test_memory_is_given_back_after_a_refit(emulated):
-    source, X, y = problem()
-
-    result = tb.refit(source, X, y, device="cuda", **SETTINGS)
-
-    assert emulated.peak_bytes > 0 and emulator.held_bytes() == 0 and result.model
-
-
-def test_memory_is_given_back_when_prepared_rows_die(emulated):
-    source, X, _ = problem()
-    prepared = tb.prepare(source, X, device="cuda")
-    assert emulator.held_bytes() == emulated.live_bytes > 0
-
-    del prepared
-
-    assert emulator.held_bytes() == 0
-
-
-def test_memory_is_given_back_after_an_error(emulated):
-    source, X, y = problem("squared")
-
-    with pytest.raises(DivergenceError):
-        tb.refit(source, X, y, device="cuda", learning_rate=1e30, reg_lambda=1.0)
-
-    gc.collect()
-    assert emulator.held_bytes() == 0
-
-
-def test_memory_is_given_back_after_an_interrupt(emulated):
-    source, X, y = problem()
-
-    def batches():
-        yield X[:700]
-        yield X[700:1400]
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        tb.refit(source, batches(), y, device="cuda", **SETTINGS)
-
-    gc.collect()
-    assert emulated.peak_bytes > 0 and emulator.held_bytes() == 0
-
-
-def test_the_pool_keeps_nothing_of_arrays_that_outlive_the_work(cuda_device):
-    backend = open_device(None)
-    pool = backend._runtime._pool.blocks
-    with backend.activate():
-        with backend.activate():
-            kept, dropped = backend.xp.zeros(1 << 20), backend.xp.zeros(1 << 20)
-        del dropped
-    assert pool.total_bytes() == kept.nbytes
-
-    del kept
-
-    assert pool.total_bytes() == 0
-
-
-def test_running_out_of_memory_is_a_memory_limit_error(cuda_device):
-    backend = open_device(None)
-
-    with pytest.raises(MemoryLimitError, match="ran out of memory"), backend.activate():
-        backend.xp.empty(1 << 44, np.uint8)

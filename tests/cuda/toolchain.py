@@ -37,7 +37,7 @@ def _lacking(reason):
     pytest.skip(reason)
 
 
-def _nvrtc():
+def load_nvrtc():
     try:
         from cupy.cuda import nvrtc
 
@@ -50,7 +50,7 @@ def _nvrtc():
 @functools.cache
 def compile_for(source, architecture):
     """Return the binary and the compiler's log, with the options that CuPy would use."""
-    nvrtc = _nvrtc()
+    nvrtc = load_nvrtc()
     if architecture not in nvrtc.getSupportedArchs():
         _lacking(f"NVRTC {nvrtc.getVersion()} does not know sm_{architecture}")
     program = nvrtc.createProgram(source.text, f"{source.name}.cu", [], [])

@@ -7,18 +7,16 @@ As a pytest plugin it makes the tests marked ``gpu`` run on the mock.
 import collections
 import ctypes
 import itertools
-import mmap
 import os
 import sys
 import threading
 
-import numpy as np
 import pytest
 from cupy_backends.cuda.api import driver, runtime
 
 from . import elementwise, kernels
 from .capsules import replace_functions
-from .memory import POISON
+from .memory import map_bytes, poison
 from .state import lock
 
 CAPACITY = 80 << 30
@@ -46,9 +44,6 @@ _PAGEABLE, _PINNED, _DEVICE = 0, 1, 2
 _MAJOR, _MINOR = 75, 76
 _REGISTERS, _DYNAMIC_SHARED_LIMIT = 4, 8
 
-_MAP_NORESERVE = 0x4000
-_LARGEST_POISONED = 64 << 20
-
 _handles = itertools.count(16)
 _blocks = {_PINNED: {}, _DEVICE: {}}
 _compiling = threading.local()
@@ -62,9 +57,9 @@ def _free_bytes():
 def _allocate(kind, size):
     if size > _free_bytes():
         raise runtime.CUDARuntimeError(_OUT_OF_MEMORY)
-    block = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
-    if does_work and size <= _LARGEST_POISONED:
-        block.fill(POISON)
+    block = map_bytes(size)
+    if does_work:
+        poison(block)
     _blocks[kind][block.ctypes.data] = block
     return block.ctypes.data
 
@@ -117,7 +112,9 @@ def _launch(function, *arguments):
     with lock:
         if "CIndexer" not in text and "#include" not in text:
             kernel = kernels.RawKernel(text, name)
-            kernel.run(tuple(sizes[:3]), tuple(sizes[3:]), parameters, [], shared_size)
+            kernels.run_launch(
+                kernel, tuple(sizes[:3]), tuple(sizes[3:]), parameters, [], shared_size
+            )
         elif not elementwise.run(text, name, parameters):
             not_run[name] += 1
 

@@ -118,7 +118,7 @@ class RawKernel:
             )
             allocations = [array._memory for array, _ in arrays]
             addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-            self.run(grid, block, addresses, allocations, int(shared_mem))
+            run_launch(self, grid, block, addresses, allocations, int(shared_mem))
 
     def _pack(self, compiled, args):
         if len(args) != len(compiled.parameters):
@@ -135,36 +135,37 @@ class RawKernel:
                 raise TypeError(f"Argument {position} of {self.name} {error}") from None
         return values
 
-    def run(self, grid, block, addresses, allocations, shared_size):
-        """Run a launch whose arguments are already packed, and lie at these addresses."""
-        compiled = self._compiled()
-        random = np.random.default_rng([machine.seed, machine.launches.total()])
-        machine.launches[self.name] += 1
-        block_order = random.permutation(math.prod(grid)).astype(np.uint32)
-        shared = memory.Guarded(shared_size, alignment=16)
-        guarded = [shared, *allocations]
-        forbidden = [
-            (start, size)
-            for each in guarded
-            for start, size in (
-                (each.address - each.before.size, each.before.size),
-                (each.address + each.size, each.after.size),
-            )
-        ]
-        launch = Launch(
-            ctypes.cast(compiled.library.emulated_entry, ctypes.c_void_p),
-            addresses,
-            grid,
-            block,
-            compiled.static_shared(),
-            Span(shared.address, shared_size),
-            (Span * len(forbidden))(*forbidden),
-            len(forbidden),
-            int(random.integers(2**63)),
-            machine.check_races,
+
+def run_launch(kernel, grid, block, addresses, allocations, shared_size):
+    """Run a launch whose arguments are already packed, and lie at these addresses."""
+    compiled = kernel._compiled()
+    random = np.random.default_rng([machine.seed, machine.launches.total()])
+    machine.launches[kernel.name] += 1
+    block_order = random.permutation(math.prod(grid)).astype(np.uint32)
+    shared = memory.Guarded(shared_size, alignment=16)
+    guarded = [shared, *allocations]
+    forbidden = [
+        (start, size)
+        for each in guarded
+        for start, size in (
+            (each.address - each.before.size, each.before.size),
+            (each.address + each.size, each.after.size),
         )
-        if fault := compiled.runtime.run_grid(ctypes.byref(launch), block_order.ctypes):
-            message = build.name_source_lines(fault.decode(), compiled.library)
-            raise KernelFault(f"{self.name}, {message}")
-        if not all(each.borders_intact() for each in guarded):
-            raise KernelFault(f"{self.name}: out of bounds: a write just outside an allocation")
+    ]
+    launch = Launch(
+        ctypes.cast(compiled.library.emulated_entry, ctypes.c_void_p),
+        addresses,
+        grid,
+        block,
+        compiled.static_shared(),
+        Span(shared.address, shared_size),
+        (Span * len(forbidden))(*forbidden),
+        len(forbidden),
+        int(random.integers(2**63)),
+        machine.check_races,
+    )
+    if fault := compiled.runtime.run_grid(ctypes.byref(launch), block_order.ctypes):
+        message = build.name_source_lines(fault.decode(), compiled.library)
+        raise KernelFault(f"{kernel.name}, {message}")
+    if not all(each.borders_intact() for each in guarded):
+        raise KernelFault(f"{kernel.name}: out of bounds: a write just outside an allocation")

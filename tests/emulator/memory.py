@@ -18,6 +18,8 @@ POISON = 0x7B
 ALIGNMENT = 256
 _POOL_UNIT = 512
 _LARGEST_REUSED = 2**20
+_POISONED_END = 2**25
+_MAP_NORESERVE = 0x4000
 
 _spare = collections.defaultdict(list)
 _pools = weakref.WeakSet()
@@ -35,14 +37,24 @@ def _round_up(size, unit):
     return -(-size // unit) * unit
 
 
+def map_bytes(size):
+    """Return bytes that take memory only where they are touched."""
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
+
+
+def poison(block):
+    """Poison a block, or only its ends if it is so large that a test will touch little of it."""
+    block[:_POISONED_END] = block[_POISONED_END:][-_POISONED_END:] = POISON
+
+
 def _map_between_guards(size):
-    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    pages = map_bytes(size + 2 * mmap.PAGESIZE)
     protect = ctypes.CDLL(None).mprotect
     for guard in (pages[: mmap.PAGESIZE], pages[-mmap.PAGESIZE :]):
         if protect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(guard.size), 0):
             raise OSError("a guard page could not be protected")
     usable = pages[mmap.PAGESIZE : -mmap.PAGESIZE]
-    usable.fill(POISON)
+    poison(usable)
     return usable
 
 

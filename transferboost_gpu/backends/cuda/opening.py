@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from dataclasses import replace
 from typing import Any
 
 from ...errors import DeviceError, MemoryLimitError
@@ -22,8 +23,14 @@ _INSTALL = (
 )
 
 
-def open_device(index: int | None) -> Backend:
-    """Return a backend on the device with this number, or else on CuPy's current one."""
+def open_device(index: int | None, n_jobs: int | None = None) -> Backend:
+    """Return a backend on the device with this number, or else on CuPy's current one.
+
+    A positive ``n_jobs`` limits the host threads that stage rows for upload.
+    """
+    shapes = current_shapes()
+    if n_jobs is not None and 0 < n_jobs < shapes.copy_threads:
+        shapes = replace(shapes, copy_threads=int(n_jobs))
     cupy = _import_cupy()
     n_devices = _count_devices(cupy)
     if index is not None and not 0 <= index < n_devices:
@@ -35,7 +42,7 @@ def open_device(index: int | None) -> Backend:
         card = _examine(cupy, cupy.cuda.runtime.getDevice() if index is None else index)
         if isinstance(card, str):
             raise DeviceError(card)
-        return CudaBackend(Runtime(cupy, card), current_shapes())
+        return CudaBackend(Runtime(cupy, card), shapes)
     except (cupy.cuda.runtime.CUDARuntimeError, MemoryLimitError) as error:
         raise DeviceError(
             f"The GPU cannot be opened ({error}). See with nvidia-smi whether it is full or taken."
@@ -100,6 +107,8 @@ def _examine(cupy: Any, index: int) -> Card | str:
             cupy.zeros(1) + 1  # CuPy's own kernels need CUDA's headers too
     except (cupy.cuda.runtime.CUDARuntimeError, MemoryLimitError):
         raise  # A card that is busy or full may be free the next time.
+    except PermissionError as error:
+        return f"CuPy cannot store its kernels ({error}). Set CUPY_CACHE_DIR to a writable folder."
     except Exception as error:  # CuPy's compile errors have no narrower base
         return f"Kernels cannot be compiled for {card.name} ({_one_line(error)}). {_INSTALL}"
     return card

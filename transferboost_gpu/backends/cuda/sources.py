@@ -12,7 +12,7 @@ import numpy as np
 from ...tracing import COMPARISONS, FUNCTIONS, OPERATORS, Program
 
 OPTIONS = ("--std=c++17", "--fmad=false")
-"""With no fused multiply-add, every variant of a kernel rounds a formula alike, and as NumPy does."""
+"""With no fused multiply-add, all variants of a kernel round a formula as NumPy does."""
 
 _C_TYPES = {
     "uint8": "unsigned char",
