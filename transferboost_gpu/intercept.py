@@ -73,6 +73,7 @@ def _mean(problem: Problem, sample: Sample, team: Team) -> Host:
     return (negative * sums + extra) / (negative * weights + extra)
 
 
+@np.errstate(all="ignore")
 def _link_of_mean(problem: Problem, sample: Sample, team: Team) -> Host:
     mean, loss = _mean(problem, sample, team), problem.loss
     if loss.labels != "numbers" and np.count_nonzero(mean) > 1:
@@ -102,6 +103,7 @@ def _quantiles(shard: SummingShard, sample: Sample, alpha: float) -> Host:
     return np.concatenate([backend.download(quantile) for quantile in quantiles])
 
 
+@np.errstate(all="ignore")
 def _find_root(shard: SummingShard, team: Team, guess: Host) -> Host:
     """Return, for each output, the constant margin at which the total gradient changes sign."""
     layout = shard.trees.layout
@@ -125,9 +127,12 @@ def _find_root(shard: SummingShard, team: Team, guess: Host) -> Host:
         open_ended = np.sign(near_slope) * np.sign(far_slope) > 0
         if not open_ended.any():
             break
-        near, near_slope = np.where(open_ended, [far, far_slope], [near, near_slope])
-        far, stride = np.where(open_ended, far + stride, far), 2 * stride
-        far_slope = totals(far)[0]
+        slope = totals(point := far + stride)[0]
+        # A stride into overflow, or out of the loss's domain, is taken back and shortened.
+        moves = open_ended & np.isfinite(slope)
+        near, near_slope = np.where(moves, [far, far_slope], [near, near_slope])
+        far, far_slope = np.where(moves, [point, slope], [far, far_slope])
+        stride = np.where(moves, 2 * stride, stride / 4)
     if not (np.sign(near_slope) * np.sign(far_slope) <= 0).all():
         raise ValueError(
             "No constant margin minimises this objective: its gradient is not finite, or never "

@@ -11,6 +11,7 @@ from .inputs.names import describe, stored_name
 from .losses import Loss, builtin_loss
 from .objectives import OUR_NAMES, PARAMETERS, Objective
 from .options import OBJECTIVE_HINT, Options
+from .orderings import split_orders
 from .source import Schema, Source, Training
 
 _WEIGHS_POSITIVES = {
@@ -130,13 +131,25 @@ def choose_training(
     )
     if training.is_unbalance and training.scale_pos_weight != 1:
         raise ValueError("is_unbalance and scale_pos_weight both weigh the classes. Pass only one.")
-    signs = training.monotone_constraints if options.monotone_constraints is not None else None
-    if signs and (unordered := [f for f in sorted(source.schema.categorical) if signs[f]]):
+    if options.monotone_constraints is not None:
+        _check_can_hold(np.array(training.monotone_constraints), source, options)
+    return training
+
+
+def _check_can_hold(signs: Host, source: Source, options: Options) -> None:
+    if unordered := [feature for feature in sorted(source.schema.categorical) if signs[feature]]:
         raise ValueError(
             f"monotone_constraints constrains feature {describe(source.schema, unordered[0])}, "
             "whose categories have no order. Pass 0 for it."
         )
-    return training
+    if options.decay_rate and signs.any():
+        rises, falls = split_orders(source.forest.shape, source.ensemble.leaf_value)
+        direction = signs[source.forest.feature]
+        if not (rises[direction > 0].all() and falls[direction < 0].all()):
+            raise ValueError(
+                "decay_rate blends in the source's leaves, which break these "
+                "monotone_constraints. Leave out one of the two."
+            )
 
 
 def _rate_per_round(rate: Any, given: bool, source: Source, layout: Layout) -> Host:

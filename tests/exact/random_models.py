@@ -29,7 +29,7 @@ def random_model(library, rng, tree_sizes, thresholds, n_categories, features=ra
 
 
 def _split_nodes(rng, n_leaves):
-    """Return the node that each split divides. Split ``k`` makes nodes ``2k + 1`` and ``2k + 2``."""
+    """Return the node that each split divides. Split k makes the nodes 2k + 1 and 2k + 2."""
     leaves, divided = [0], []
     for split, chance in enumerate(rng.random(n_leaves - 1)):
         chosen = int(chance * len(leaves))

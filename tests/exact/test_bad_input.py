@@ -97,6 +97,7 @@ BAD_ARGUMENTS = [
     ("real", {"monotone_constraints": [1, 0]}, "each of the 4 features"),
     ("real", {"monotone_constraints": "(2,0,0,0)"}, "Pass -1, 0 or 1"),
     ("real", {"monotone_constraints": {"age": 1}}, "'age', which is not a feature"),
+    ("real", {"monotone_constraints": {0: -1}, "decay_rate": 0.5}, "leaves, which break these"),
     ("real", {"missing": "NA"}, "missing is 'NA'"),
 ]
 

@@ -86,7 +86,7 @@ def test_loss_without_a_hessian_steps_by_its_gradient_over_the_penalty(device):
 def test_untraceable_loss_runs_through_numpy_but_not_on_cuda(device):
     model, y = model_of("xgboost"), NEW["real"]
     if device == "cuda":
-        with pytest.raises(TypeError, match=r"cannot be compiled.*device='cpu'"):
+        with pytest.raises(TypeError, match=r"(?s)cannot be compiled.*device='cpu'"):
             tb.refit(model, X_NEW, y, objective=untraceable, device=device)
     else:
         result = tb.refit(model, X_NEW, y, objective=untraceable, device=device)

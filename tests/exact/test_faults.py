@@ -135,6 +135,7 @@ def test_5_quantile_covers_its_share_of_the_training_rows(library, params, alpha
     assert pinball(refitted) < 1.05 * pinball(native_margin(model, X_OLD))
 
 
+@pytest.mark.parametrize("decay_rate", [0, 0.5])
 @pytest.mark.parametrize(
     ("library", "params"),
     [
@@ -144,12 +145,13 @@ def test_5_quantile_covers_its_share_of_the_training_rows(library, params, alpha
     ],
     ids=str,
 )
-def test_6_monotone_constraints_hold_where_the_new_labels_oppose_them(library, params, device):
+def test_6_constraints_hold_where_the_new_labels_oppose_them(library, params, decay_rate, device):
     model = train(library, X_OLD, OLD["real"], **params)
     grid = X_OLD[:40].repeat(50, axis=0)
     grid[:, 0] = np.tile(np.linspace(-3, 3, 50), 40)
+    y = NEW["real"] - 2 * np.abs(X_NEW[:, 0])
 
-    result = tb.refit(model, X_NEW, NEW["real"] - 2 * np.abs(X_NEW[:, 0]), device=device)
+    result = tb.refit(model, X_NEW, y, decay_rate=decay_rate, device=device)
 
     rise = np.diff(native_margin(result.model, grid).reshape(40, 50))
     assert rise.min() >= 0

@@ -102,7 +102,7 @@ TRACEABLE = {
     **{name: lambda xp, a, b, name=name: getattr(xp, name)(a) for name in (*FUNCTIONS, "arctan")},
     "arithmetic": lambda xp, a, b: (1 - a) * (b + 2) / (3 / b) - -a,
     "powers": lambda xp, a, b: a**2 + abs(a) ** 0.5 + 2**b + xp.square(b) + xp.reciprocal(a),
-    "comparisons": lambda xp, a, b: 1 * (a < b) + 2 * (a >= 0) + 4 * (a == b) + 8 * (1 != b),
+    "comparisons": lambda xp, a, b: 1 * (a < b) + 2 * (a >= 0) + 4 * (a == b) + 8 * (b != 1),
     "logic": lambda xp, a, b: xp.where(((a > 0) & ~(b <= 0)) | xp.isnan(a), 1.0, -1.0),
     "sum of truths": lambda xp, a, b: ((a > 0) + (b > 0)) * 1.0 + ((a > 1) + True),
     "chosen truths": lambda xp, a, b: xp.where(a > 0, b > 0, b < 1) + (a < b),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import transferboost_gpu as tb
 
@@ -28,7 +28,6 @@ from .cases import (
 )
 from .reference import assert_agree, native_margin
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*monotone")
 each_library = pytest.mark.parametrize("library", LIBRARIES)
 
 

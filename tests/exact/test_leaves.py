@@ -63,7 +63,7 @@ def case(library, shape, seed):
     edges = [*EDGES, np.inf, 1e-300, -1e-300]
     if library == "xgboost":
         thresholds = thresholds.astype(np.float32).astype(np.float64)
-        edges = EDGES[EDGES > -FLOAT32.max]
+        edges = EDGES[-FLOAT32.max < EDGES]
     if "thresholds" not in shape:
         thresholds[::2] = rng.choice(edges, len(thresholds[::2]))
     model = random_model(library, rng, tree_sizes, thresholds, n_categories, features)
