@@ -9,6 +9,7 @@ import numpy as np
 
 from .api import load, refit
 from .arrays import Host
+from .classifying import class_probabilities, is_last_class, sorted_classes
 from .errors import require
 from .fitting import evaluation_entries
 from .formats.pipeline import PipelineSource
@@ -18,7 +19,6 @@ from .labels import Labels
 from .losses import builtin_loss
 from .objectives import OUR_NAMES
 from .pickling import VERSION, check_version
-from .probabilities import class_probabilities
 from .result import RefitResult
 from .rows import PreparedRows
 from .source import Source
@@ -74,7 +74,7 @@ class _TransferEstimator(BaseEstimator):
         The arguments are those of ``refit``; ``groups`` goes to the splitter of ``cv``.
         """
         for name in _FITTED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if groups is not None and self.cv is None:
             raise ValueError("groups only serves to split rows. Set cv=, or leave groups out.")
         source = load(self.model)
@@ -209,20 +209,14 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):
         labels = Labels(y)
         if len(getattr(y, "shape", ())) == 2:
             column_or_1d(labels.values.T, warn=True)
-        distinct, codes = labels.factorize()
-        if distinct.dtype.kind == "f" and (distinct != np.floor(distinct)).any():
-            raise ValueError(
-                "y is continuous, but a classifier needs class labels. "
-                "Pass whole numbers, booleans or strings, or use TransferRegressor."
-            )
-        self.classes_ = np.sort(distinct)
+        self.classes_ = sorted_classes(labels)
         if callable(self.objective):
-            if len(distinct) != 2:
+            if len(self.classes_) != 2:
                 raise ValueError(
-                    f"y has {len(distinct)} classes, but an objective function serves two. "
+                    f"y has {len(self.classes_)} classes, but an objective function serves two. "
                     "Leave objective out, or name a built-in one."
                 )
-            return codes == distinct.argmax(), self.objective
+            return is_last_class(labels), self.objective
         if self.objective is None:
             return labels, self._suitable_objective(source)
         name = _our_name(self.objective)

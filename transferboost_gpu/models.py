@@ -11,14 +11,15 @@ import numpy as np
 
 from .api import load, prepare, refit
 from .arrays import Array, Host
+from .classifying import class_probabilities, is_last_class, sorted_classes
 from .errors import require
 from .formats import library_of
+from .formats.pipeline import PipelineSource
 from .inputs import to_host
 from .labels import Labels
 from .losses import Gradient
 from .objectives import Library
 from .pickling import VERSION, check_version
-from .probabilities import class_probabilities
 from .result import RefitResult
 from .settings import family_of
 from .source import Ensemble, Source
@@ -111,6 +112,12 @@ class _TransferLearner:
         found = {name: named.get(name) for name in _ALIASES if _ALIASES[name].isdisjoint(named)}
         if source.ensemble.layout.n_parallel.max() > 1:  # LightGBM's forests ignore their rate.
             found.pop("learning_rate", None)
+        for name in _ALIASES:
+            if found.get(name) is None and getattr(source.training, name) is None:
+                raise ValueError(
+                    f"The model does not record its {name}, and its trees do not reveal it. Load "
+                    f"it into a scikit-learn wrapper, and call its set_params({name}=...)."
+                )
         if found.get("reg_lambda") is None:
             found["reg_lambda"] = source.training.reg_lambda
         return found
@@ -222,14 +229,13 @@ def _read_classes(labels: Labels) -> tuple[Host, Host]:
     """Return the classes, and each row's share in the last: labels from 0 to 1 may be soft."""
     if 0 <= labels.low < labels.high <= 1 and len(labels.values) == 1:
         return np.arange(2), labels.values[0]
-    distinct, codes = labels.factorize()
-    if len(distinct) < 2:
-        raise ValueError("y has no rows, or only one class. Pass rows of at least two classes.")
-    return np.sort(distinct), codes == distinct.argmax()
+    return sorted_classes(labels), is_last_class(labels)
 
 
 def _base_score_of(source: Source) -> float | None:
     """Return the ``base_score`` that an XGBoost classifier was given, if it is a probability."""
+    if isinstance(source, PipelineSource):
+        return _base_score_of(source.last)
     score = getattr(source, "explicit_base_score", None)
     classifies = source.ensemble.classes is not None or family_of(source) == "logistic"
     return score if classifies and score is not None and 0 < score < 1 else None

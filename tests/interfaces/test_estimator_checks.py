@@ -17,24 +17,27 @@ import transferboost_gpu as tb
 
 from .samples import X, unfitted
 
+WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+
 EXPECTED_FAILURES = {
     "check_dtype_object": (
-        "A dict in X raises TypeError, as required, but the check also wants the wording of "
-        "Python's float(), and ours names the column.",
+        "A dict in X raises TypeError as required, but in other words than Python's float().",
         "Column 0 of X holds",
+    ),
+    **dict.fromkeys(
+        WEIGHT_CHECKS,
+        (
+            "The check sets cv, and refit_cv counts a row of weight 3 as one observation. "
+            "The default reg_lambda also follows the mean weight.",
+            "is not equivalent to fitting with removed or repeated data points",
+        ),
     ),
 }
 """By check: why it fails, and the words that its failure must have."""
 
-# By default reg_lambda is at least the mean weight, so weights do not act as repeated rows.
-SETTINGS = {
-    "check_sample_weight_equivalence_on_dense_data": {"reg_lambda": 1.0},
-    "check_sample_weight_equivalence_on_sparse_data": {"reg_lambda": 1.0},
-}
-
 
 def rows_of(check, kind, monkeypatch):
-    """Return the rows of a check's first ``fit``, or others if no model could be trained on them."""
+    """Return the rows of a check's first ``fit``, or others if those could train no model."""
     seen = []
 
     @functools.wraps(kind.fit)
@@ -52,11 +55,11 @@ def rows_of(check, kind, monkeypatch):
     return X
 
 
-def source_for(rows, library):
+def source_for(rows):
     rows = np.tile(rows, (4, 1))
     target = np.random.default_rng(0).normal(size=len(rows)) / 4
     target += np.sin((rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-9)).sum(axis=1)
-    model = unfitted(library, "Regressor", n_estimators=20, colsample_bytree=0.5, random_state=0)
+    model = unfitted("xgboost", "Regressor", n_estimators=20, colsample_bytree=0.5, random_state=0)
     return model.fit(rows, target)
 
 
@@ -72,8 +75,8 @@ def all_checks():
 @pytest.mark.parametrize(("kind", "check"), list(all_checks()))
 def test_estimator_check(kind, check, monkeypatch):
     name = check.func.__name__
-    source = source_for(rows_of(check, kind, monkeypatch), "xgboost")
-    estimator = kind(source, device="numpy", **SETTINGS.get(name, {}))
+    source = source_for(rows_of(check, kind, monkeypatch))
+    estimator = kind(source, device="numpy")
     if name not in EXPECTED_FAILURES:
         check(estimator)
         return
@@ -82,3 +85,14 @@ def test_estimator_check(kind, check, monkeypatch):
         check(estimator)
     assert words in f"{failure.value} {failure.value.__cause__}"
     pytest.xfail(reason)
+
+
+@pytest.mark.parametrize("kind", [tb.TransferClassifier, tb.TransferRegressor])
+@pytest.mark.parametrize("name", WEIGHT_CHECKS)
+def test_without_cv_and_at_a_given_penalty_weights_are_repeated_rows(kind, name, monkeypatch):
+    class WithoutCV(kind):
+        def __init__(self, model):
+            super().__init__(model, reg_lambda=1.0, device="numpy")
+
+    check = functools.partial(getattr(estimator_checks, name), kind.__name__)
+    check(WithoutCV(source_for(rows_of(check, kind, monkeypatch))))

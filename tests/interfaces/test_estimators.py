@@ -143,6 +143,15 @@ def test_a_class_that_y_lacks_gets_no_column(labels, decay_rate, n_outputs):
     assert_array_equal(estimator.predict(X), estimator.classes_[native.argmax(axis=1)])
 
 
+def test_a_sources_custom_loss_gives_way_to_the_usual_one():
+    def squared(y, margin):
+        return margin - y, np.ones(len(y))
+
+    model = classifier("xgboost", objective=squared)
+    assert objective_of(tb.TransferClassifier(model).fit(X, Y)) == "binary"
+    assert objective_of(tb.TransferRegressor(model).fit(X, SCORE)) == "squared"
+
+
 def test_a_custom_loss_serves_any_two_labels():
     def logistic(xp, margin, y):
         p = 1 / (1 + xp.exp(-margin))

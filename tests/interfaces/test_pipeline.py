@@ -65,18 +65,17 @@ def test_sparse_output(library):
 
 
 @each_library
-@pytest.mark.parametrize("output", ["pandas", "polars"])
-def test_frame_output(library, output):
-    steps = encoder(sparse_output=False).set_output(transform=output), unfitted(library)
-    if output == "pandas":
-        pipeline = make_pipeline(*steps).fit(table(X_OLD), Y_OLD)
-        assert_refits_the_transformed_rows(pipeline, table(X))
-        return
-    # Older boosters read no polars frames, so this one is trained on their values.
-    pipeline = make_pipeline(*steps)
-    pipeline[-1].fit(pipeline[0].fit_transform(table(X_OLD)).to_numpy(), Y_OLD)
-    values = pipeline[0].transform(table(X)).to_numpy()
-    assert_array_equal(tb.apply(pipeline, table(X)), native_leaves(pipeline[-1], values))
+def test_pandas_output(library):
+    steps = encoder(sparse_output=False).set_output(transform="pandas"), unfitted(library)
+    pipeline = make_pipeline(*steps).fit(table(X_OLD), Y_OLD)
+    assert_refits_the_transformed_rows(pipeline, table(X))
+
+
+def test_polars_output():
+    pipeline = scaled("lightgbm")
+    expected = native_leaves(pipeline[-1], pipeline[:-1].transform(X))
+    pipeline[1].set_output(transform="polars")
+    assert_array_equal(tb.apply(pipeline, X), expected)
 
 
 def test_a_list_of_texts_is_one_table():

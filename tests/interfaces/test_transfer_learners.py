@@ -10,6 +10,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import transferboost_gpu as tb
 from transferboost_gpu import models
@@ -121,7 +122,7 @@ def test_a_loaded_xgboost_model_keeps_its_settings(base_score, tmp_path):
     loaded = xgboost.XGBClassifier()
     loaded.load_model(path)
     expected = reference(model, X[:300], Y[:300], 0.25, 0.5, base_score or Y[:300].mean())
-    for source in (loaded, path, xgboost.Booster(model_file=path)):
+    for source in (loaded, path, path.read_bytes(), loaded.get_booster(), make_pipeline(loaded)):
         assert_predicts(learner("xgboost", source).fit(X[:300], Y[:300]), expected)
 
 
@@ -140,6 +141,22 @@ def test_parameters_that_were_set_after_training_count(library):
     assert_predicts(learner(library, model).fit(X, Y), reference(model, X, Y, 0.6, 4.0, Y.mean()))
 
 
+def test_settings_that_a_file_has_lost_are_asked_for_and_can_be_set():
+    model = classifier("xgboost", n_estimators=2, gamma=1e9)  # Lone leaves reveal nothing.
+    loaded = xgboost.XGBClassifier()
+    loaded.load_model(booster_of(model).save_raw("ubj"))
+    with pytest.raises(ValueError, match=r"set_params\((learning_rate|reg_lambda)="):
+        learner("xgboost", loaded).fit(X, Y)
+    loaded.set_params(learning_rate=0.5, reg_lambda=2.0)
+    assert_predicts(learner("xgboost", loaded, 0.2).fit(X, Y), reference(model, X, Y, 0.5, 2, 0.2))
+
+
+def test_an_earlier_refits_intercept_is_not_a_given_base_score():
+    model = classifier("xgboost", base_score=0.3)
+    fitted = learner("xgboost", tb.refit(model, X, 1 - Y).model).fit(X, Y)
+    assert_predicts(fitted, reference(model, X, Y, 0.25, 1.0, Y.mean()))
+
+
 def test_a_regressors_base_score_is_not_a_probability():
     model = regressor("xgboost", base_score=0.9)
     assert_predicts(
@@ -154,9 +171,9 @@ def test_a_second_fit_starts_at_its_own_mean():
 
 
 @pytest.mark.parametrize("f_obj", [None, logloss])
-@pytest.mark.parametrize("y", [np.ones(len(X)), ["yes"] * len(X), []])
-def test_one_class_is_refused(y, f_obj):
-    with pytest.raises(ValueError, match="only one class"):
+@pytest.mark.parametrize("y", [np.ones(len(X)), ["yes"] * len(X), [], SCORE])
+def test_a_target_without_two_classes_is_refused(y, f_obj):
+    with pytest.raises(ValueError, match=r"only one class|no rows|continuous"):
         learner("xgboost", classifier("xgboost"), f_obj=f_obj).fit(X, y)
 
 

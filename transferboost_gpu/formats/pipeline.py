@@ -26,12 +26,12 @@ def read_model(pipeline: Any) -> Source:
 class PipelineSource(Source):
     """The last step's trees, behind the other steps exactly as they were fitted.
 
-    ``schema`` describes the transformed rows. ``shell`` is a copy of the Pipeline, with None for
-    its last step.
+    ``schema`` describes the transformed rows. ``shell`` is a copy of the Pipeline with None for
+    its last step, and ``last`` is that step's source.
     """
 
     def __init__(self, shell: Any, last: Source) -> None:
-        self._shell, self._last = shell, last
+        self._shell, self.last = shell, last
         self._transformers = _transformers_of(shell)
         self._writes_in_place = any(
             name.rpartition("__")[2] == "copy" and value is False
@@ -45,13 +45,13 @@ class PipelineSource(Source):
             X = copy.deepcopy(X)
         for transformer in self._transformers:
             X = transformer.transform(X)
-        return self._last.transform(X)
+        return self.last.transform(X)
 
     def read_training(self) -> Training:
-        return self._last.training
+        return self.last.training
 
     def build(self, refit: Refit) -> Any:
-        return _with_last_step(self._shell, self._last.build(refit))
+        return _with_last_step(self._shell, self.last.build(refit))
 
     def serialize(self, refit: Refit, suffix: str) -> NoReturn:
         raise ValueError(
@@ -61,7 +61,7 @@ class PipelineSource(Source):
         )
 
     def snapshot(self) -> Any:
-        return _with_last_step(self._shell, self._last.snapshot())
+        return _with_last_step(self._shell, self.last.snapshot())
 
 
 def _with_last_step(pipeline: Any, last: Any) -> Any:
