@@ -246,9 +246,9 @@ def test_single_column_with_decimal_commas_is_not_split(run, rows):
 
 
 def test_process_ends_cleanly_when_reading_stops_part_way(run, rows):
-    """The reader's own threads call back into Python, to transcode and for ragged rows."""
+    """The reader's threads are still reading ahead when the error is raised."""
     header, _, body = text_of(rows, sep=";", decimal=",").partition("\n")
-    write(f"{header}\n{body}x;old;5;01;10;True;1;1;1\n{body * 1000}", encoding="cp1252")
+    write(f"{header}\n{body}x;short\n{body * 1000}", encoding="cp1252")
     line = "-m transferboost_gpu.cli predict model.txt data.csv --output p.csv --encoding cp1252"
 
     done = subprocess.run(
@@ -260,4 +260,4 @@ def test_process_ends_cleanly_when_reading_stops_part_way(run, rows):
     )
 
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
-    assert "'old' in column 'age'" in done.stderr
+    assert "'x;short'" in done.stderr

@@ -15,19 +15,11 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"
 """What spreadsheets, R, pandas and databases write for a missing value, in lower case."""
 
 _BOOLEANS = ("false", "true")
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
+_GROUP_MARKS = ", '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUPS = "|".join(rf"({mark}\d{{3}})+" for mark in _GROUP_MARKS)
+_NUMBER = rf"^[+-]?((\d+|[1-9]\d{{0,2}}({_GROUPS}))(\.\d*)?|\.\d+)(e[+-]?\d+)?$"
 _INFINITY = r"^[+-]?inf(inity)?$"
-
-
-def _group_marks(decimal: str) -> str:
-    return ("," if decimal == "." else ".") + " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'"
-
-
-def _number_pattern(decimal: str) -> str:
-    groups = "|".join(rf"([{mark}]\d{{3}})+" for mark in _group_marks(decimal))
-    return rf"^[+-]?((\d+|[1-9]\d{{0,2}}({groups}))([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?$"
-
-
-_NUMBER = {decimal: _number_pattern(decimal) for decimal in ".,"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,23 +47,23 @@ def has_marks(text: pa.Array) -> bool:
 
 
 def could_be_numbers(text: pa.Array, decimal: str) -> pa.Array:
-    return pc.match_substring_regex(_words(text), _NUMBER[decimal])
+    return pc.match_substring_regex(_words(_with_points(text, decimal)), _NUMBER)
 
 
 def to_numbers(cells: Cells, decimal: str) -> pa.Array:
     """Return float64 values, with nulls where they are missing."""
-    if decimal == ".":
-        with suppress(pa.ArrowInvalid):
-            return cells.values.cast(pa.float64())
-    words = _words(cells.values)
+    text = _with_points(cells.values, decimal)
+    with suppress(pa.ArrowInvalid):  # Plain numbers and gaps need none of the slower steps below.
+        is_empty = pc.equal(pc.binary_length(text), 0)
+        filled = pc.if_else(is_empty, None, text) if is_empty.true_count else text
+        return filled.cast(pa.float64())
+    words = _words(text)
     cells.refuse(
-        pc.invert(_is_numeric(words, decimal)),
+        pc.invert(_is_numeric(words)),
         f"which is not a number with the decimal mark {decimal!r}. Correct it, or leave it empty.",
     )
-    if pc.any(pc.match_substring_regex(words, f"[{_group_marks(decimal)}]")).as_py():
-        words = pc.replace_substring_regex(words, f"[{_group_marks(decimal)}]", "")
-    if decimal == ",":
-        words = pc.replace_substring(words, ",", ".")
+    if pc.any(pc.match_substring_regex(words, f"[{_GROUP_MARKS}]")).as_py():
+        words = pc.replace_substring_regex(words, f"[{_GROUP_MARKS}]", "")
     truth = pc.index_in(words, pa.array(_BOOLEANS)).cast(pa.float64())
     digits = pc.if_else(pc.is_in(words, pa.array(MISSING + _BOOLEANS)), None, words)
     return pc.coalesce(digits.cast(pa.float64()), truth)
@@ -109,7 +101,7 @@ def label_kind(text: pa.Array) -> LabelKind:
     words = _words(text.unique())
     if pc.all(pc.is_in(words, pa.array(MISSING + _BOOLEANS))).as_py():
         return "boolean"
-    is_number = pc.or_(_is_numeric(words, "."), _is_numeric(words, ","))
+    is_number = pc.or_(_is_numeric(words), could_be_numbers(words, ","))
     is_code = pc.match_substring_regex(words, r"^0\d")
     return "number" if pc.all(pc.and_not(is_number, is_code)).as_py() else "text"
 
@@ -118,6 +110,15 @@ def _words(text: pa.Array) -> pa.Array:
     return pc.ascii_lower(pc.utf8_trim_whitespace(text))
 
 
-def _is_numeric(words: pa.Array, decimal: str) -> pa.Array:
-    is_number = pc.match_substring_regex(words, f"{_NUMBER[decimal]}|{_INFINITY}")
+def _with_points(text: pa.Array, decimal: str) -> pa.Array:
+    """Respell numbers so that the point marks decimals and the comma thousands."""
+    if decimal == ".":
+        return text
+    validity, offsets, data = text.buffers()
+    buffers = [validity, offsets, pa.py_buffer(bytes(data or b"").translate(_SWAP_MARKS))]
+    return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
+
+
+def _is_numeric(words: pa.Array) -> pa.Array:
+    is_number = pc.match_substring_regex(words, f"{_NUMBER}|{_INFINITY}")
     return pc.or_(is_number, pc.is_in(words, pa.array(MISSING + _BOOLEANS)))

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -46,7 +49,7 @@ class Dialect:
 class DelimitedFile(DataFile):
     def __init__(self, path: Path, wanted: Wanted, used: Sequence[int], dialect: Dialect) -> None:
         self.path, self._dialect = path, dialect
-        with reading(path), io.TextIOWrapper(self._open(), dialect.encoding, newline="") as file:
+        with reading(path), self._as_text() as file:
             lines = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_LINES)]
         if not "".join(lines).strip():
             raise ValueError(f"{path} is empty. Pass a file with a header and rows.")
@@ -165,7 +168,6 @@ class DelimitedFile(DataFile):
                 block_size=_BLOCK_BYTES,
                 skip_rows=self._header_end,
                 column_names=names,
-                encoding=self._dialect.encoding,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator,
@@ -176,9 +178,9 @@ class DelimitedFile(DataFile):
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
         )
         last_cell = b""
-        with reading(self.path):
+        with reading(self.path), self._as_utf8() as stream:
             try:
-                for batch in pyarrow.csv.open_csv(self._open(), *options):
+                for batch in pyarrow.csv.open_csv(stream, *options):
                     if batch.num_rows:
                         last_cell = batch[names[-1]].cast(pa.binary())[-1].as_py()
                         yield batch
@@ -194,8 +196,23 @@ class DelimitedFile(DataFile):
         if last_cell.endswith((b"\n", b"\r")) and self._separator.encode() in last_cell:
             raise self._unclosed()
 
-    def _open(self) -> pa.NativeFile:
+    def _as_bytes(self) -> pa.NativeFile:
         return pa.input_stream(self.path, COMPRESSIONS.get(self.path.suffix.lower()))
+
+    def _as_text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._as_bytes(), self._dialect.encoding, newline="")
+
+    @contextmanager
+    def _as_utf8(self) -> Iterator[pa.NativeFile]:
+        if self._dialect.encoding in ("utf-8", "utf-8-sig"):
+            yield self._as_bytes()
+            return
+        # Arrow's own transcoding runs Python on its read-ahead thread, and hangs on a parse error.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "rows")
+            with self._as_text() as original, path.open("w", encoding="utf-8", newline="") as copy:
+                shutil.copyfileobj(original, copy)
+            yield pa.input_stream(path)
 
     def _ragged(self, row: Any) -> ValueError:
         return ValueError(
