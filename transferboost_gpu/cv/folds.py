@@ -112,7 +112,7 @@ def _deal(n_folds: int, strata: Host, groups: Host | None, rng: np.random.Genera
             "weight. Pass more, or use refit."
         )
     fold = np.empty(len(order), np.int32)
-    fold[order] = np.arange(len(order)) % n_folds
+    fold[order] = np.arange(len(order)) % min(n_folds, len(order))
     return fold[unit]
 
 
