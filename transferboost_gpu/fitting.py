@@ -139,7 +139,9 @@ def read_evaluation_sets(
                 "base_margin= and (X, y, sample_weight, base_margin), or neither."
             )
         held_out = problem.encode(y, weight, base_margin, f"eval_set[{number}]", team)
-        reading = () if isinstance(X, PreparedRows) else (missing, categories, schema)
-        rows = RowSource(problem.source, X, *reading, allow_empty=team.size > 1)
+        if isinstance(X, PreparedRows):
+            rows = RowSource(problem.source, X)
+        else:
+            rows = RowSource(problem.source, X, missing, categories, schema, team.size > 1)
         sets.append((rows, held_out))
     return sets

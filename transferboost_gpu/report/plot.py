@@ -32,7 +32,7 @@ def draw(report: Report) -> Any:
 def _draw_losses(ax: Any, report: Report) -> None:
     loss, exact = report.training_loss, report.training_loss_is_exact
     if loss is not None and exact is not None:
-        label = "training" if exact.all() else "training (estimated between dots)"
+        label = "training" if exact.all() else "training (estimate; dots exact)"
         dots = {} if exact.all() else {"marker": "o", "markersize": 4, "markevery": exact.tolist()}
         ax.plot(loss, color="C0", label=label, **dots)
     for number, entry in enumerate(report.held_out):

@@ -104,8 +104,9 @@ def _losses(report: Report) -> list[list[str]]:
         after = _cell(loss[end]) + ("" if exact[end] else " (estimated)")
         rows.append(["training", "-", _cell(loss[0]), after])
     for number, entry in enumerate(report.held_out):
-        before = "-" if entry.before is None else _cell(entry.before)
-        rows.append([f"eval_set[{number}]", before, _cell(entry.loss[0]), _cell(entry.after)])
+        rows.append(
+            [f"eval_set[{number}]", *map(_cell, [entry.before, entry.loss[0], entry.after])]
+        )
     return rows
 
 
@@ -122,13 +123,15 @@ def _details(report: Report) -> list[list[str]]:
     unseen |= {f"unseen in eval_set[{n}]": e.unseen for n, e in enumerate(report.held_out)}
     for title, counts in unseen.items():
         if counts:
-            largest = sorted(counts.items(), key=lambda item: -item[1])
-            rows.append([title, _listed([f"{printable(c)} in {n:,} rows" for c, n in largest])])
+            most = sorted(counts.items(), key=lambda item: -item[1])
+            rows.append([title, _listed([f"{printable(c)} in {n:,} rows" for c, n in most])])
     stages = ", ".join(f"{stage} {seconds:.2g}" for stage, seconds in report.seconds.items())
     return [*rows, ["seconds", stages]]
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, Mapping):
         return _listed([f"{_cell(key)}: {_cell(item)}" for key, item in value.items()])
     if isinstance(value, list):
