@@ -139,7 +139,7 @@ def _find_root(shard: SummingShard, team: Team, guess: Host) -> Host:
             "changes sign, on these labels. Check the function, or pass base_score."
         )
     tolerance = 8 * np.spacing(np.maximum(np.abs(near), np.abs(far)))
-    widths = [np.inf] * 3
+    widths = [np.full_like(far, np.inf)] * 3
     while (searching := (far_slope != 0) & (np.abs(near - far) > tolerance)).any():
         # The Illinois method: a secant step, which halves the slope of an end that stays. It gives
         # way to bisection where three steps have not halved the interval.

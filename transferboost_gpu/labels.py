@@ -144,8 +144,10 @@ class Labels:
         if objective.sqrt:
             values = np.sign(values * 1.0) * np.sqrt(np.abs(values, dtype=np.float64))
         if values.dtype.kind != "f" and self.low >= 0 and self.high <= 255:
-            return np.require(values, np.uint8, "CA")
-        return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+            return np.require(values, np.uint8, ["C", "A"])
+        return np.require(
+            values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"]
+        )
 
 
 def count_classes(numbers: Host, weight: Host | None, n_classes: int) -> Host:
@@ -173,7 +175,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
         )
     if high * n_rows == np.inf:
         raise ValueError(f"{name} goes up to {high:g}, which is too large to sum. Scale it down.")
-    return np.require(weight.reshape(-1), np.float64, "CA")
+    return np.require(weight.reshape(-1), np.float64, ["C", "A"])
 
 
 def read_base_margin(
@@ -187,7 +189,7 @@ def read_base_margin(
             f"{name} has shape {margin.shape}, but there are {n_rows} rows and {n_outputs} "
             f"outputs. Pass an array of shape {(n_rows, n_outputs)}."
         )
-    return np.require(margin.reshape(n_rows, n_outputs).T, np.float64, "CA")
+    return np.require(margin.reshape(n_rows, n_outputs).T, np.float64, ["C", "A"])
 
 
 def _read_numbers(values: Any, name: str) -> tuple[Host, tuple[float, float]]:
@@ -210,7 +212,7 @@ def _extremes(values: Host, name: str) -> tuple[float, float]:
 
 
 def _as_bytes(values: Host) -> Host | None:
-    small = np.require(values, np.uint8, "CA")
+    small = np.require(values, np.uint8, ["C", "A"])
     return small if values.dtype.kind != "f" or np.array_equal(small, values) else None
 
 

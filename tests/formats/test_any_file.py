@@ -1,6 +1,8 @@
-"""A model file needs its library only to become a native object."""
+"""Files of either library: read without it, and saved whole or not at all."""
 
+import errno
 import json
+import os
 import pickle
 import sys
 
@@ -25,6 +27,20 @@ def test_file_is_refitted_saved_and_pickled_without_its_library(library, tmp_pat
     assert tb.predict(path, X_NEW, device="numpy") == pytest.approx(expected, abs=1e-6)
     with pytest.raises(ImportError, match=rf'pip install "\.\[{library}\]"'):
         _ = result.model
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_failed_save_leaves_the_earlier_file_whole(library, tmp_path, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    result = tb.refit(model_of(library), X_NEW, NEW["real"], device="numpy")
+    (path := tmp_path / "model.json").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", disk_full)
+
+    with pytest.raises(OSError, match=r"No space left.*model\.json"):
+        result.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_snapshot_keeps_intercepts_that_an_older_xgboost_would_misread(tmp_path, monkeypatch):
