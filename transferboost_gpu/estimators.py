@@ -98,6 +98,7 @@ class _TransferEstimator(BaseEstimator):
         else:
             from .cv import refit_cv
 
+            keywords["cv"] = None if self.cv is True else self.cv
             result = refit_cv(source, X, y, random_state=self.random_state, **keywords)
         self.result_: RefitResult = result
         self._fitted_device = self.device
@@ -186,6 +187,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):
         A function serves two classes, and its margins are read as log-odds.
     cv, random_state
         If ``cv`` is given, ``fit`` calls ``refit_cv`` with these in place of ``refit``.
+        ``cv=True`` takes its default folds.
 
     The other parameters are keywords of ``refit``, and None leaves each at its default.
 
@@ -281,6 +283,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):
         squared error.
     cv, random_state
         If ``cv`` is given, ``fit`` calls ``refit_cv`` with these in place of ``refit``.
+        ``cv=True`` takes its default folds.
 
     The other parameters are keywords of ``refit``, and None leaves each at its default. The
     attributes are those of ``TransferClassifier``, but for ``classes_``.

@@ -110,8 +110,8 @@ class _TransferLearner:
         """Prefer the wrapper's parameters, as transferboost does, even if set after training."""
         named = self.model.get_params() if hasattr(self.model, "get_params") else {}
         found = {name: named.get(name) for name in _ALIASES if _ALIASES[name].isdisjoint(named)}
-        if source.ensemble.layout.n_parallel.max() > 1:  # LightGBM's forests ignore their rate.
-            found.pop("learning_rate", None)
+        if self._library == "lightgbm" and source.ensemble.layout.n_parallel.max() > 1:
+            found.pop("learning_rate", None)  # Its random forests ignore that parameter.
         for name in _ALIASES:
             if found.get(name) is None and getattr(source.training, name) is None:
                 raise ValueError(

@@ -283,6 +283,12 @@ def test_cv_goes_through_refit_cv():
         assert_array_equal(estimator.decision_function(X), expected)
 
 
+def test_cv_true_takes_the_default_folds():
+    model = regressor("lightgbm")
+    estimator = tb.TransferRegressor(model, cv=True).fit(X, SCORE)
+    assert_array_equal(estimator.predict(X), tb.refit_cv(model, X, SCORE).predict(X))
+
+
 def test_early_stopping_and_base_margins_reach_the_refit():
     model, margin = regressor("lightgbm"), X[:, 3]
     given = {"base_margin": margin, "eval_set": [(X, -SCORE, None, margin)]}

@@ -157,6 +157,18 @@ def test_an_earlier_refits_intercept_is_not_a_given_base_score():
     assert_predicts(fitted, reference(model, X, Y, 0.25, 1.0, Y.mean()))
 
 
+@pytest.mark.parametrize(
+    ("library", "parameters"),
+    [
+        ("xgboost", {"num_parallel_tree": 3}),
+        ("lightgbm", {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}),
+    ],
+)
+def test_the_trees_of_one_round_are_fitted_together(library, parameters):
+    model = classifier(library, reg_lambda=2.0, **parameters)
+    assert_predicts(learner(library, model).fit(X, Y), tb.refit(model, X, Y).predict(X_OLD))
+
+
 def test_a_regressors_base_score_is_not_a_probability():
     model = regressor("xgboost", base_score=0.9)
     assert_predicts(
