@@ -17,7 +17,7 @@ SWEPT = {
     "walk_threads": (["find leaves"], [128, 512, 1024]),
     "walk_stage_bytes": (["find leaves"], [4 * KIB, 8 * KIB, 32 * KIB, 48 * KIB]),
     "shared_nodes": (["find leaves"], [False]),
-    "sum_threads": (["rounds"], [256, 384, 512, 1024]),
+    "sum_threads": (["rounds"], [256, 384, 512, 768]),
     "replica_bytes": (["rounds"], [24 * KIB, 48 * KIB, 192 * KIB]),
     "alternate_direction": (["rounds"], [False]),
     "rounds_per_check": (["rounds"], [16, 256]),

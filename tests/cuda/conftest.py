@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from tests import emulator
+from transferboost_gpu import backends
+from transferboost_gpu.backends.cuda import opening
 
 
 def pytest_itemcollected(item):
@@ -22,3 +24,12 @@ def cuda(cuda_device):
     if cupy is emulator.cupy:
         emulator.machine.check_races = True
     return cuda_device
+
+
+@pytest.fixture
+def machine(emulated):
+    """The emulated machine, of which nothing is remembered before or after."""
+    opening._examine.cache_clear()
+    backends._warn_once.cache_clear()
+    yield emulated
+    opening._examine.cache_clear()

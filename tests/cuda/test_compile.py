@@ -5,7 +5,7 @@ from importlib import resources
 
 import pytest
 
-from .toolchain import ARCHITECTURES, U1, compile_for, opcodes, round_of, variants, walk
+from .toolchain import ARCHITECTURES, compile_for, opcodes, variants, walk
 
 VARIANTS = variants()
 
@@ -29,7 +29,7 @@ def test_kernel_compiles_with_no_spills_or_local_memory(variant):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_round_has_native_shared_atomics_and_wide_loads(architecture):
-    found = opcodes(round_of("binary", label=U1), architecture)
+    found = opcodes(VARIANTS["binary, largest block"], architecture)
 
     assert any(opcode.startswith("ATOMS.ADD") for opcode in found)
     assert not any("CAS" in opcode for opcode in found)

@@ -10,17 +10,8 @@ import pytest
 from tests.emulator import cupy
 from transferboost_gpu import backends
 from transferboost_gpu.backends import choose_backend
-from transferboost_gpu.backends.cuda import DeviceInfo, list_devices, open_device, opening
+from transferboost_gpu.backends.cuda import DeviceInfo, list_devices, open_device
 from transferboost_gpu.errors import DeviceError
-
-
-@pytest.fixture
-def machine(emulated):
-    """The emulated machine, of which nothing is remembered before or after."""
-    opening._examine.cache_clear()
-    backends._warn_once.cache_clear()
-    yield emulated
-    opening._examine.cache_clear()
 
 
 def failing_with(error):

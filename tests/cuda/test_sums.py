@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.emulator.kernels import RawKernel
 from transferboost_gpu.backends.base import Formula, Window
 from transferboost_gpu.tracing import FUNCTIONS
 
@@ -56,6 +57,25 @@ def test_each_kind_of_round_matches_numpy(cuda, rng, kind, shared_sums):
 @pytest.mark.parametrize("kind", ["one tree", "softmax"])
 def test_any_number_of_rows_is_summed(cuda_device, rng, kind, n_rows):
     assert_same_passes(open_with(cuda_device), random_rounds(rng, n_rows=n_rows, **ROUNDS[kind]))
+
+
+def test_a_formula_that_spills_gets_a_smaller_block(machine, rng, monkeypatch):
+    def spilled_bytes(kernel):
+        return 8 * ("#define THREADS 1024" in kernel.code)
+
+    blocks, launch = [], RawKernel.__call__
+
+    def noted_launch(kernel, grid, block, *arguments, **keywords):
+        blocks.append(block)
+        launch(kernel, grid, block, *arguments, **keywords)
+
+    monkeypatch.setattr(RawKernel, "local_size_bytes", property(spilled_bytes))
+    monkeypatch.setattr(RawKernel, "__call__", noted_launch)
+    machine.properties["name"] = b"A card that spills"
+
+    assert_same_passes(open_with("cuda"), random_rounds(rng, [5], 5000))
+
+    assert blocks[0] == (768,)
 
 
 def test_trees_too_large_for_shared_memory_are_summed(cuda_device, rng):

@@ -18,7 +18,7 @@ from transferboost_gpu.backends.cuda.leaves import add_source, name_source
 from transferboost_gpu.backends.cuda.nodes import COMPACT, WIDE, NodeFormat
 from transferboost_gpu.backends.cuda.solver import solve_source, trace_rule
 from transferboost_gpu.backends.cuda.sources import OPTIONS
-from transferboost_gpu.backends.cuda.summer import finish_source, sum_source, threads_for
+from transferboost_gpu.backends.cuda.summer import block_sizes, finish_source, sum_source
 from transferboost_gpu.backends.cuda.walker import walk_source
 from transferboost_gpu.leaf_rule import LeafRule
 from transferboost_gpu.losses import builtin_loss
@@ -86,7 +86,10 @@ def walk(code=U1, leaf=U1, node=COMPACT, categorical=False, codes=True, nodes=Tr
     return walk_source(code, leaf, node, categorical, codes, nodes, _SHAPES.walk_threads)
 
 
-def round_of(name, one_tree=True, shared=True, weighted=False, leaf=U1, label=F8, score=False):
+def round_of(
+    name, one_tree=True, shared=True, weighted=False, leaf=U1, label=F8, score=False, block=-1
+):
+    """By default in the smallest block, to which a round falls back if larger ones spill."""
     loss = builtin_loss(Objective(name), "xgboost", 3)
     function = (lambda xp, m, y: (loss.value(xp, m, y), 1.0)) if score else loss.gradient
     program = trace(function, 2)
@@ -94,7 +97,7 @@ def round_of(name, one_tree=True, shared=True, weighted=False, leaf=U1, label=F8
         program,
         leaf,
         label,
-        threads=threads_for(_SHAPES, program, one_tree),
+        threads=block_sizes(_SHAPES, one_tree)[block],
         one_tree=one_tree,
         shared_sums=shared,
         weighted=weighted,
@@ -132,6 +135,8 @@ def variants():
         found[f"binary {name}"] = round_of("binary", label=U1, **chosen)
     for name, chosen in _switches("shared", "weighted"):
         found[f"softmax {name}"] = round_of("softmax", one_tree=False, label=U1, **chosen)
+    found["binary, largest block"] = round_of("binary", label=U1, block=0)
+    found["squared, largest block"] = round_of("squared", label=F4, block=0)
     found["squared uint16"] = round_of("squared", leaf=U2, label=F4)
     found["squared uint32"] = round_of("squared", leaf=U4, shared=False)
     losses = "poisson gamma tweedie huber pseudo_huber fair squared_log quantile"

@@ -66,6 +66,7 @@ def _dimensions(what, given, limits):
 
 class RawKernel:
     num_regs = 64
+    local_size_bytes = 0
 
     def __init__(self, code, name, options=()):
         if not isinstance(options, tuple):

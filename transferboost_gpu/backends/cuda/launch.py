@@ -17,11 +17,15 @@ MOST_THREADS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """A kernel on one device, and what it may be given there."""
+    """A kernel on one device, and what it may be given there.
+
+    A kernel that ``spills`` keeps some of a thread's values in memory, for want of registers.
+    """
 
     source: Source
     function: Any
     registers: int
+    spills: bool
     array_type: Any
     device_index: int
     most_shared_bytes: int

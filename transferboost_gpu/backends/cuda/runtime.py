@@ -163,8 +163,10 @@ def _compile(cupy: Any, card: Card, source: Source) -> Compiled:
         # Threads share a kernel and so this limit: it is raised once, as far as it goes.
         most_shared_bytes = card.shared_bytes_per_block - function.shared_size_bytes
         function.max_dynamic_shared_size_bytes = most_shared_bytes
-        registers = function.num_regs
-    return Compiled(source, function, registers, cupy.ndarray, card.index, most_shared_bytes)
+        registers, spills = function.num_regs, function.local_size_bytes > 0
+    return Compiled(
+        source, function, registers, spills, cupy.ndarray, card.index, most_shared_bytes
+    )
 
 
 class _Pool:

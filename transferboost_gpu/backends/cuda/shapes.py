@@ -19,7 +19,8 @@ class LaunchShapes:
     walk_blocks_per_processor
         With too few rows to reach this many blocks, blocks share out the trees too.
     sum_threads, general_sum_threads
-        Threads in a block of a round of one tree and a light formula, and of any other round.
+        Threads in a block of a round of one tree, and of any other round. A formula that would
+        run out of registers gets fewer.
     replica_bytes
         Shared memory up to which a block copies its sums, to spread the lanes over the copies.
     alternate_direction
@@ -37,7 +38,7 @@ class LaunchShapes:
     walk_threads: int = 256
     walk_stage_bytes: int = 16 << 10
     walk_blocks_per_processor: int = 8
-    sum_threads: int = 768
+    sum_threads: int = 1024
     general_sum_threads: int = 512
     replica_bytes: int = 96 << 10
     alternate_direction: bool = True

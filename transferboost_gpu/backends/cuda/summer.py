@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...tracing import FUNCTIONS, Program, trace
+from ...tracing import Program, trace
 from ..base import Formula, Targets, Trees, Window
 from .launch import Kernel
 from .leaves import QUAD, add_leaves, tree_arguments, window_arguments
@@ -20,7 +20,7 @@ WORDS = 22
 _FINISH_THREADS = 128
 _MOST_ROWS_PER_BLOCK = 1 << 30  # a block counts rows in 32 bits
 _WARP = 32
-_LIBRARY_CALLS = {*FUNCTIONS, "arctan", "power"}
+_ROOMIER_BLOCKS = (768, 512)
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,10 @@ def plan_sums(
     return SumPlan(n_groups, trees_per_group, replicas, replicas * group_bytes + value_bytes)
 
 
-def threads_for(shapes: LaunchShapes, program: Program, one_tree: bool) -> int:
-    """A larger block leaves a thread fewer registers: enough for one ``exp``, but not for two."""
-    calls = [operation for operation, _ in program.steps if operation in _LIBRARY_CALLS]
-    is_light = one_tree and calls in ([], ["exp"], ["sqrt"])
-    return shapes.sum_threads if is_light else shapes.general_sum_threads
+def block_sizes(shapes: LaunchShapes, one_tree: bool) -> list[int]:
+    """Return the numbers of threads to try in turn. A smaller block has more registers for each."""
+    largest = shapes.sum_threads if one_tree else shapes.general_sum_threads
+    return [largest, *(threads for threads in _ROOMIER_BLOCKS if threads < largest)]
 
 
 def sum_source(
@@ -171,17 +170,20 @@ class CudaSummer:
         runtime, shapes, targets = self._runtime, self._shapes, self._targets
         n_outputs, n_rows = self._margin.shape
         plan = plan_sums(runtime.card, shapes, n_trees, self._most_leaves, one_tree)
-        threads = threads_for(shapes, self._program, one_tree)
-        source = sum_source(
-            self._program,
-            leaf,
-            targets.label.dtype,
-            threads=threads,
-            one_tree=one_tree,
-            shared_sums=plan.shared_bytes > 0,
-            weighted=targets.weight is not None,
-            softmax=self._softmax,
-        )
+        # Only the compiler knows how many registers a formula needs on this card.
+        for threads in block_sizes(shapes, one_tree):
+            source = sum_source(
+                self._program,
+                leaf,
+                targets.label.dtype,
+                threads=threads,
+                one_tree=one_tree,
+                shared_sums=plan.shared_bytes > 0,
+                weighted=targets.weight is not None,
+                softmax=self._softmax,
+            )
+            if not runtime.kernel(source).compiled.spills:
+                break
         kernel = runtime.kernel(
             source,
             trees_per_group=plan.trees_per_group,
