@@ -136,6 +136,34 @@ def test_rows_made_on_the_users_own_stream_are_waited_for(cuda):
     assert_agree(margins(source, X, y, prepared), margins(source, X, y, X, device="numpy"))
 
 
+@pytest.mark.parametrize("place", ["host", "device"])
+def test_batches_may_be_yielded_from_within_the_users_own_stream(cuda_device, place):
+    import cupy
+
+    source, X, y = problem()
+
+    def batches():
+        with cupy.cuda.Stream(non_blocking=True):
+            for batch in np.array_split(X, 3):
+                yield cupy.asarray(batch / 2) * 2 if place == "device" else batch
+
+    found = margins(source, X, y, batches(), device=cuda_device)
+
+    assert_agree(found, margins(source, X, y, X, device="numpy"))
+
+
+def test_batches_yielded_with_another_gpu_selected_are_refused(emulated):
+    emulated.n_devices = 2
+    source, X, y = problem()
+
+    def batches():
+        with emulator.cupy.cuda.Device(1):
+            yield X
+
+    with pytest.raises(ValueError, match="Yield each batch outside"):
+        margins(source, X, y, batches(), device="cuda:0")
+
+
 def test_threads_refit_the_same_prepared_rows_at_once(cuda_device):
     source, X, y = problem()
     prepared = tb.prepare(source, X, device=cuda_device)

@@ -45,6 +45,16 @@ class CudaBinner:
             raise ValueError(f"{n_rows} rows from row {first_row} do not fit in the page.")
         if not n_rows or not self._binning.n_planes:
             return
+        # A generator of batches may be suspended within a `with` that chose a device or stream.
+        if not self._runtime.holds(page):
+            raise ValueError(
+                f"A batch of X came with GPU {page.device.id} selected, but the work runs on GPU "
+                f"{self._runtime.card.index}. Yield each batch outside `with cupy.cuda.Device`."
+            )
+        with self._runtime.own_stream():
+            self._bin(rows, n_rows, page, first_row)
+
+    def _bin(self, rows: Columns | SparseBlock, n_rows: int, page: Array, first_row: int) -> None:
         if isinstance(rows, SparseBlock):
             self._bin_sparse(rows, page, first_row)
         elif self._runtime.holds(rows.values):
@@ -151,14 +161,12 @@ class CudaBinner:
         key = dtype, repr(absent)  # NaN does not equal itself
         if key not in self._sparse:
             binning, upload = self._binning, self._runtime.upload
-            planes, features = binning.planes_of(np.arange(binning.n_features))
-            counts = np.bincount(features, minlength=binning.n_features)
-            codes = [binning.codes(plane, np.array([absent])) for plane in range(binning.n_planes)]
+            feature_start, planes = binning.feature_planes
             self._sparse[key] = self._runtime.kernel(
                 sparse_source(dtype, binning.dtype),
-                feature_start=upload(starts_of(counts)),
+                feature_start=upload(feature_start),
                 planes=upload(planes, np.int32),
-                absent_codes=upload(np.concatenate(codes), binning.dtype),
+                absent_codes=upload(binning.codes_of_constant(absent), binning.dtype),
                 **self._rules(dtype),
             )
         return self._sparse[key]

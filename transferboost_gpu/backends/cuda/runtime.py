@@ -77,33 +77,40 @@ class Runtime:
             return self.cupy.cuda.get_current_stream() is self.stream
 
     @contextmanager
-    def activate(self) -> Iterator[None]:
-        """Send this thread's work and allocations here, after what it has already started."""
-        cuda = self.cupy.cuda
+    def own_stream(self) -> Iterator[None]:
+        """Send this thread's work here, after what it has already started."""
         with self.selected():
-            self.stream.wait_event(cuda.get_current_stream().record())
-            with self.stream, cuda.using_allocator(self._pool.allocate):
+            if (current := self.cupy.cuda.get_current_stream()) is not self.stream:
+                self.stream.wait_event(current.record())
+            with self.stream:
+                yield
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        """Send this thread's work and allocations here, and wait for that work at the end."""
+        cuda = self.cupy.cuda
+        with self.own_stream(), cuda.using_allocator(self._pool.allocate):
+            try:
+                self._pool.keeps_blocks = True
+                yield
+            except cuda.memory.OutOfMemoryError as error:
+                raise MemoryLimitError(
+                    f"{self.card.name} ran out of memory. {error} Free some, or pass a lower "
+                    "memory_limit."
+                ) from error
+            except cuda.runtime.CUDARuntimeError as error:
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+                raise MemoryLimitError(
+                    f"CUDA could not allocate or pin memory ({error}). Free some on the host "
+                    f"and on {self.card.name}, or use fewer rows."
+                ) from error
+            finally:
                 try:
-                    self._pool.keeps_blocks = True
-                    yield
-                except cuda.memory.OutOfMemoryError as error:
-                    raise MemoryLimitError(
-                        f"{self.card.name} ran out of memory. {error} Free some, or pass a lower "
-                        "memory_limit."
-                    ) from error
-                except cuda.runtime.CUDARuntimeError as error:
-                    if error.status != _OUT_OF_MEMORY:
-                        raise
-                    raise MemoryLimitError(
-                        f"CUDA could not allocate or pin memory ({error}). Free some on the host "
-                        f"and on {self.card.name}, or use fewer rows."
-                    ) from error
+                    self.wait()
                 finally:
-                    try:
-                        self.wait()
-                    finally:
-                        self._pool.keeps_blocks = False
-                        self._pool.release()
+                    self._pool.keeps_blocks = False
+                    self._pool.release()
 
     def wait(self) -> None:
         self.copy_stream.synchronize()
@@ -148,7 +155,8 @@ class Runtime:
         cuda = self.cupy.cuda
         memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(array.nbytes), 0)
         copy = np.frombuffer(memory, array.dtype, array.size).reshape(array.shape)
-        array.get(out=copy)
+        with self.own_stream():
+            array.get(out=copy)
         return copy
 
     def kernel(self, source: Source, **arguments: Any) -> Kernel:
