@@ -31,6 +31,7 @@ class RowSource:
         allow_empty: bool = False,
     ) -> None:
         self.forest = source.forest
+        self.n_rows: int | None
         self.prepared = X if isinstance(X, PreparedRows) else None
         if self.prepared is not None:
             _check_prepared(self.prepared, source.forest, missing, categories)

@@ -16,10 +16,10 @@ dd = pytest.importorskip("dask.dataframe")
 
 @contextlib.contextmanager
 def local_client(**options):
-    options = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, **options}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", **options}
     with (
         distributed.LocalCluster(
-            host="127.0.0.1",
+            silence_logs=logging.CRITICAL,
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             **options,

@@ -80,8 +80,9 @@ def refit(
         fitted, facts = _run(client, request, sets, progress)
     for message in facts.warnings:
         warnings.warn(message, stacklevel=2)
-    # The workers' device and limits say nothing of this machine, where the result predicts.
-    return RefitResult(source, fitted, Report(source, fitted, facts), Resources())
+    # The workers' GPUs and limits say nothing of this machine, where the result predicts.
+    here = Resources("auto" if device.startswith("cuda") else device)
+    return RefitResult(source, fitted, Report(source, fitted, facts), here)
 
 
 def _check_loss(source: Source, options: Options) -> None:

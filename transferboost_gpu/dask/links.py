@@ -15,6 +15,8 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.core import Status, send_recv
 
+from .watching import event_loop_of
+
 _OPERATION = "transferboost_link_v1"
 _READY = "ready"
 
@@ -69,7 +71,7 @@ class Outbox:
     def __init__(self, worker: Worker, address: str, link: str) -> None:
         self.address = address
         self.failure: Exception | None = None
-        self._loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
+        self._loop = event_loop_of(worker)
         self._messages: asyncio.Queue[list[bytes] | None] = asyncio.Queue()
         self._sending = asyncio.run_coroutine_threadsafe(self._send(worker, link), self._loop)
 

@@ -133,7 +133,8 @@ def _survey(client: Client, holder: dict[Future, str]) -> tuple[dict[str, str], 
         client.submit(_enrol, parts, workers=[address], pure=False)
         for address, parts in held.items()
     ]
-    identities, length = {}, {}
+    identities: dict[str, str] = {}
+    length: dict[Future, int] = {}
     for address, (identity, lengths) in zip(held, collect(client, tasks, held), strict=True):
         identities[address] = identity
         length.update(zip(held[address], lengths, strict=True))

@@ -25,6 +25,11 @@ class WorkerLostError(RuntimeError):
         )
 
 
+def event_loop_of(node: Any) -> asyncio.AbstractEventLoop:
+    """Return the loop, in another thread, that runs a client's or a worker's connections."""
+    return node.loop.asyncio_loop
+
+
 def wait_until_computed(client: Client, futures: Iterable[Future]) -> None:
     """Wait for futures that any worker may compute. Raise the first of their errors."""
     pending, had_workers = deque(futures), False
@@ -59,7 +64,7 @@ def collect(
     async def gather() -> list[Any]:
         return await client.gather(tasks, asynchronous=True)
 
-    gathering = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
+    gathering = asyncio.run_coroutine_threadsafe(gather(), event_loop_of(client))
     try:
         while not wait([gathering], POLL_SECONDS).done:
             if lost := sorted(set(needed) - client.nthreads().keys()):
