@@ -58,6 +58,10 @@ LIGHTGBM = {
     "clip": ("real", {"max_delta_step": 0.6}),
     "monotone": ("real", {"monotone_constraints": SIGNS, "num_leaves": 20}),
     "positives": ("binary", {"objective": "binary", "scale_pos_weight": 3}),
+    "one-vs-all positives": (
+        "classes",
+        {"objective": "multiclassova", "num_class": 3, "scale_pos_weight": 3},
+    ),
     "unbalance": ("binary", {"objective": "binary", "is_unbalance": True}),
     "cat_l2": ("real", {"codes": [CATEGORY], "cat_l2": 25}),
     "one-hot": ("real", {"codes": [CATEGORY], "max_cat_to_onehot": 20}),
@@ -96,9 +100,10 @@ def test_xgboost_model_comes_back(name, device):
 def test_lightgbm_model_comes_back(name, device):
     # LightGBM estimates the row counts for path_smooth from hessians, exactly only if those are 1.
     model, y, weight = case("lightgbm", name, "path_smooth" not in LIGHTGBM[name][1])
-    # It starts these four at the plain mean, which is not the constant that minimises their loss.
-    at_mean = name in ("huber", "fair", "positives", "unbalance")
-    base_score = np.average(y, weights=weight) if at_mean else None
+    # It starts these at the plain mean, which is not the constant that minimises their loss.
+    at_mean = name in ("huber", "fair", "positives", "one-vs-all positives", "unbalance")
+    targets = np.eye(3)[y.astype(int)] if "one-vs-all" in name else y
+    base_score = np.average(targets, axis=0, weights=weight) if at_mean else None
 
     result = tb.refit(model, X_OLD, y, sample_weight=weight, base_score=base_score, device=device)
 
