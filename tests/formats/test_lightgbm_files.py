@@ -137,6 +137,7 @@ def test_mutated_file_gives_a_clean_error_or_a_model_that_exports(kind, n_mutati
         n_valid += 1
         leaves = tb.apply(source, X, device="numpy")
         assert_array_equal(model.predict(X, pred_leaf=True), leaves)
-        assert_array_equal(source.snapshot().predict(X, pred_leaf=True), leaves)
+        native = lgb.Booster(model_str=source.snapshot().decode())
+        assert_array_equal(native.predict(X, pred_leaf=True), leaves)
 
     assert 0 < n_valid < n_mutations
