@@ -10,6 +10,7 @@ from ..arrays import Array, Host
 from ..binning import TILE, Binning
 from ..inputs.blocks import Columns, SparseBlock
 from ..leaf_rule import LeafRule
+from ..memory import free_host_memory
 from .base import Backend, Binner, Formula, Solver, Summer, Targets, Trees, Walker, Window
 
 _TILES_AT_ONCE = 128
@@ -31,9 +32,7 @@ class NumpyBackend(Backend):
         return np.errstate(all="ignore")
 
     def free_memory(self) -> int:
-        import psutil
-
-        return int(psutil.virtual_memory().available)
+        return free_host_memory()
 
     def upload(self, array: Host) -> Array:
         return np.ascontiguousarray(array)
