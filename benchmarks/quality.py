@@ -171,9 +171,11 @@ def print_tables(results: pd.DataFrame) -> None:
 
     print("Geometric mean of refit_cv's loss, against:\n")
     ratios = np.log(loss[["plain", "refit", "best simple", "retrain"]].rdiv(loss["refit_cv"], 0))
-    summary = pd.concat([ratios.groupby(level=name).mean() for name in ("library", "rows")])
+    by_rows = ratios.groupby(level="rows").mean().rename("{:,} rows".format)
+    summary = pd.concat([ratios.groupby(level="library").mean(), by_rows])
     summary.loc["all"] = ratios.mean()
-    summary.loc["all but no-drift"] = ratios.query("task != 'no-drift'").mean()
+    for library, cells in ratios.query("task != 'no-drift'").groupby(level="library"):
+        summary.loc[f"{library}, without no-drift"] = cells.mean()
     print(markdown(np.exp(summary).map(percent).reset_index(names="cells")))
     print(f"Furthest behind the best simple choice: {percent(gap.max())}, in", *gap.idxmax(), "\n")
 
@@ -182,7 +184,7 @@ def print_tables(results: pd.DataFrame) -> None:
         table = loss.loc[library, METHODS].dropna(axis=1, how="all")
         table = table.map(lambda value: "" if np.isnan(value) else f"{value:#.4g}".rstrip("."))
         table["against best simple"] = gap.loc[library].map(percent)
-        print(markdown(table.reset_index()))
+        print(markdown(table.rename("{:,}".format, level="rows").reset_index()))
 
     most = results["rows"].max()
     print(f"CPU seconds at {most:,} rows:\n")

@@ -163,6 +163,22 @@ def test_a_candidate_that_diverges_is_left_out():
     assert squared_error(result.predict(X_TEST), SIGNAL_TEST) < 0.2
 
 
+def test_a_candidate_that_diverges_only_on_all_rows_is_left_out():
+    model, y = source("lightgbm"), np.round(np.exp(SIGNAL / 3) + X[:, 0] ** 2)
+    settings = {"objective": "poisson", "learning_rate": 1, "reg_lambda": 0, **CPU}
+    splits = [(np.arange(1, 100), np.arange(100, 150))]
+    usual = tb.refit_cv(model, X, y, cv=splits, base_margin=np.zeros(len(X)), **settings)
+    # No fold sees row 0, whose base margin is so low that its step overflows.
+    offset = np.where(np.arange(len(X)) == 0, -600.0, 0.0)
+    y[0] = 1e9
+
+    result = tb.refit_cv(model, X, y, cv=splits, base_margin=offset, **settings)
+
+    assert any(entry["rounds"] for entry in usual.report.selection["chosen"])
+    assert not any(entry["rounds"] for entry in result.report.selection["chosen"])
+    assert np.isfinite(native(result.model, X_TEST)).all()
+
+
 def test_the_unit_of_the_labels_does_not_matter():
     model, y = source("lightgbm", "binary"), SIGNAL + NOISE
     small, large = (

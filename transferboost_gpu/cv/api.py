@@ -140,7 +140,7 @@ def _lost_settings(options: Options, source: Source) -> list[str]:
 
 def _fill_gaps(options: Options, source: Source) -> Options:
     """Give lost settings values to try. They make one candidate, which is judged like the rest."""
-    trial = {"learning_rate": 0.1, "reg_lambda": 0.0, "reg_alpha": 0.0}
+    trial: dict[str, Any] = {"learning_rate": 0.1, "reg_lambda": 0.0, "reg_alpha": 0.0}
     return replace(options, **{name: trial[name] for name in _lost_settings(options, source)})
 
 
@@ -153,7 +153,7 @@ def _with_stored_settings(problem: Problem, sample: Sample, blend: Blend) -> Pro
     origin = dict(training.origin)
     for name in ("learning_rate", "reg_lambda"):
         if getattr(problem.options, name) is None:
-            origin[name] = f"kept for later refits, not used here: {origin[name]}"
+            origin[name] = f"stored for later refits: {origin[name]}"
     if "reg_alpha" in lost:
         origin["reg_alpha"] = "default, as the source's is not known"
     if {"learning_rate", "reg_lambda"} & set(lost):
@@ -168,7 +168,7 @@ def _with_stored_settings(problem: Problem, sample: Sample, blend: Blend) -> Pro
         training = replace(training, learning_rate=best.learning_rate, reg_lambda=reg_lambda)
         for name in ("learning_rate", "reg_lambda"):
             if getattr(problem.options, name) is None:
-                origin[name] = "kept for later refits: the best in cross-validation"
+                origin[name] = "stored for later refits: the best in cross-validation"
     has_intercept = sample.base_margin is None
     origin["intercept"] = (
         "the candidates' average" if has_intercept else "base_margin takes its place"

@@ -102,9 +102,10 @@ def cross_validate(
             break
         losses[[each.correction in diverged for each in candidates]] = np.inf
 
+    starts = [search.starts[each.start] for each in candidates]
     start = Start(
-        sum(weight * search.starts[each.start].intercept for each, weight in chosen),
-        sum(weight * search.starts[each.start].slope for each, weight in chosen),
+        weights @ np.array([each.intercept for each in starts]),
+        np.tensordot(weights, [each.slope for each in starts], 1),
     )
     leaves, leaf_round = start.leaves(problem), problem.layout.per_leaf(problem.layout.tree_round)
     for each, weight in chosen:

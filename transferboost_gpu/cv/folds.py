@@ -62,7 +62,7 @@ def make_folds(
         fold = _deal(int(cv), strata, None if groups is None else groups[rows], rng)
         return [Fold(rows[fold != k], rows[fold == k]) for k in range(fold.max() + 1)]
 
-    if isinstance(cv, str | bytes) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+    if isinstance(cv, str | bytes | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(
             f"cv is {cv!r}. Pass a number of folds, a scikit-learn splitter, or an iterable of "
             "(training rows, held-out rows)."
@@ -96,13 +96,10 @@ def thin_held_out(folds: list[Fold], most: int, rng: np.random.Generator) -> lis
 def _deal(n_folds: int, strata: Host, groups: Host | None, rng: np.random.Generator) -> Host:
     """Return each row's fold. Rows, or whole groups, are dealt like cards, class by class."""
     if groups is None:
-        unit, order = slice(None), rng.permutation(len(strata))
+        unit, order = np.arange(len(strata)), rng.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]
     else:
-        try:
-            _, unit, size = np.unique(groups, return_inverse=True, return_counts=True)
-        except TypeError:
-            raise TypeError("groups mixes types. Pass numbers or strings, not both.") from None
+        _, unit, size = np.unique(groups, return_inverse=True, return_counts=True)
         rarest = np.full(len(size), len(strata))
         np.minimum.at(rarest, unit, np.bincount(strata)[strata])
         order = np.lexsort((rng.random(len(size)), size, rarest))
