@@ -78,7 +78,7 @@ def test_leaves_are_written_far_into_a_window(backend, rng, n_trees):
     page = page_of(REFERENCE, binning, [Columns(random_rows(rng, TILE), np.arange(5))], TILE)
     expected = Window(range(n_trees), np.empty((n_trees, TILE), np.uint8))
     REFERENCE.walker(binning)(page, expected, 0)
-    first_row = (FAR // n_trees // TILE + 1) * TILE
+    first_row = (FAR // max(n_trees - 1, 1) // TILE + 1) * TILE
     window = Window(range(n_trees), backend.xp.empty((n_trees, first_row + TILE), np.uint8))
 
     backend.walker(binning)(backend.upload(page), window, first_row)

@@ -25,6 +25,8 @@ def why_unavailable():
 def replace_functions(module, functions):
     """Only modules that are imported afterwards call the replacements from C."""
     exported = module.__pyx_capi__
+    # Versions differ in what they export.
+    functions = {name: function for name, function in functions.items() if name in exported}
     signatures = {name: _capsule_name(exported[name]) for name in functions}
     lines = ["#include <Python.h>"]
     lines += [_forwarder(name, ctypes.string_at(own).decode()) for name, own in signatures.items()]
