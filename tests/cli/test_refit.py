@@ -92,6 +92,22 @@ def test_xgboost_categories_come_from_an_option_or_a_file(run, rows, suffix):
     assert xgb.Booster(model_file=f"out.{suffix}").num_boosted_rounds() == 8
 
 
+def test_numbers_are_not_taken_for_codes_unasked(run, rows):
+    """Such a model is what XGBoost up to 3.0 saves of a frame whose plans are 10, 20 and 30."""
+    X = np.column_stack([rows["age"], rows["plan"].cat.codes.replace(-1, np.nan)])
+    types = {"feature_names": ["age", "plan"], "feature_types": ["q", "c"]}
+    data = xgb.DMatrix(X, rows["churn"], enable_categorical=True, **types)
+    model = xgb.train({"objective": "binary:logistic"}, data, 4)
+    model.save_model("model.ubj")
+    rows.assign(plan=X[:, 1]).to_csv("codes.csv", index=False)
+
+    assert "categories of 'plan'" in run.refit_fails("new.csv", model="model.ubj")
+    by_value = run.predict("new.csv", """--categories '{"plan": [10, 20, 30]}'""", "model.ubj")
+    by_code = run.predict("codes.csv", "--codes", "model.ubj")
+    for predicted in (by_value, by_code):
+        np.testing.assert_allclose(predicted["probability_1"], model.predict(data), rtol=1e-5)
+
+
 def test_categories_that_the_model_cannot_place_are_asked_for(run, rows):
     rows["region"] = rows["region"].cat.as_ordered()
     rows["flag"] = rows["churn"] ^ (rows["age"] % 5 == 0)

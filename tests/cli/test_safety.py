@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 from pathlib import Path
 
@@ -114,6 +115,20 @@ def test_ctrl_c_while_writing_leaves_the_earlier_file(run, monkeypatch):
     assert run.err == "transferboost-gpu: interrupted\n"
     assert Path("p.csv").read_text() == "earlier"
     assert sorted(os.listdir()) == ["model.txt", "new.csv", "p.csv"]
+
+
+def test_signal_that_a_library_turns_into_another_error_is_an_interruption(run, monkeypatch):
+    def importing(model):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except KeyboardInterrupt:
+            raise AttributeError("partially initialized module") from None
+
+    monkeypatch.setattr("transferboost_gpu.api.load", importing)
+    before = signal.getsignal(signal.SIGTERM)
+
+    assert run.status(f"{REFIT} --output out.txt") == 130
+    assert signal.getsignal(signal.SIGTERM) == before
 
 
 def test_missing_reader_gives_the_install_line(run, monkeypatch):

@@ -1,10 +1,13 @@
 """The ``transferboost-gpu`` command."""
 
 import re
+import signal
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import current_thread, main_thread
 from typing import Any
 
 from ..errors import require
@@ -27,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = warn  # type: ignore[assignment]
         try:
-            _run(arguments)
+            with _interruptible():
+                _run(arguments)
         except (ValueError, TypeError, OSError, ImportError) as error:
             _say("error", error, arguments)
             return 1
@@ -38,6 +42,31 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"{PROGRAM}: interrupted", file=sys.stderr)
             return _INTERRUPTED
     return 0
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Let Ctrl-C and ``docker stop`` end in a KeyboardInterrupt, so that files are cleaned up."""
+    received = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    handlers = {
+        number: signal.signal(number, interrupt)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) != signal.SIG_IGN and current_thread() is main_thread()
+    }
+    try:
+        yield
+    except Exception as error:
+        if received:  # An extension module that was being imported has made it another error.
+            raise KeyboardInterrupt from error
+        raise
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _run(arguments: Namespace) -> None:

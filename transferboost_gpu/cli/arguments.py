@@ -155,6 +155,7 @@ def _add_reading(parser: ArgumentParser) -> Any:
         type=lambda text: _json(text) if _is_json(text) else _path(text),
         help='{"column": [values in training order]}, or a file that holds it',
     )
+    add("--codes", action="store_true", help="category columns that have no list hold codes")
     add(
         "--ignore",
         metavar="COLUMN",

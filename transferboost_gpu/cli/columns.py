@@ -25,6 +25,8 @@ class Wanted:
         Columns that are no features of a model without names.
     categories
         The user's lists, as ``refit`` takes them.
+    codes
+        Whether the user has said that category columns without a list hold codes.
     """
 
     schema: Schema
@@ -33,6 +35,7 @@ class Wanted:
     groups: Sequence[str]
     ignored: Sequence[str]
     categories: Mapping[str, Any] | None
+    codes: bool
 
     def __post_init__(self) -> None:
         features = self.schema.names or ()

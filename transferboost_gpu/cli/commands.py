@@ -14,6 +14,7 @@ from ..formats import write_atomically
 from ..losses import builtin_loss
 from ..options import Options
 from ..settings import choose_objective
+from ..source import Source
 from .arguments import SETTINGS, given
 from .columns import Wanted, few
 from .dataset import Dataset, check_same_order
@@ -32,13 +33,13 @@ def refit(arguments: Namespace) -> None:
         raise ValueError("--early-stopping-rounds needs rows to judge by. Add --eval DATA.")
     paths = [arguments.data, *arguments.eval]
     _check_paths(arguments, given(arguments, "output", "report"), paths)
-    source, categories = api.load(arguments.model), _read_categories(arguments.categories)
+    source = api.load(arguments.model)
     settings = given(arguments, *SETTINGS)
     objective = choose_objective(source, Options.of(settings))
 
     targets, margins = arguments.target, arguments.base_margin
     weights, groups = (list(given(arguments, name).values()) for name in ("weight", "groups"))
-    wanted = Wanted(source.schema, targets, weights + margins, groups, arguments.ignore, categories)
+    wanted = _wanted(arguments, source, targets, weights + margins, groups)
     dialect = Dialect(arguments.encoding, arguments.decimal, blank_rows="skip")
     datasets = [Dataset(path, source, wanted, dialect) for path in paths]
     check_same_order(datasets)
@@ -64,7 +65,13 @@ def refit(arguments: Namespace) -> None:
     del tables
 
     result = (api.refit if arguments.cv is None else refit_cv)(
-        source, X, y, sample_weight=weight, base_margin=margin, categories=categories, **keywords
+        source,
+        X,
+        y,
+        sample_weight=weight,
+        base_margin=margin,
+        categories=wanted.categories,
+        **keywords,
     )
     result.save(arguments.output)
     if arguments.report:
@@ -76,16 +83,19 @@ def refit(arguments: Namespace) -> None:
 def predict(arguments: Namespace) -> None:
     _check_paths(arguments, given(arguments, "output"), [arguments.data])
     check_suffix(arguments.output)
-    source, categories = api.load(arguments.model), _read_categories(arguments.categories)
-    margins = arguments.base_margin
-    wanted = Wanted(source.schema, [], margins, [], arguments.ignore, categories)
+    source, margins = api.load(arguments.model), arguments.base_margin
+    wanted = _wanted(arguments, source, [], margins, [])
     dialect = Dialect(arguments.encoding, arguments.decimal, arguments.blank_rows)
     dataset = Dataset(arguments.data, source, wanted, dialect)
     check_same_order([dataset])
 
     margin, resources = _numbers(dataset.columns(margins), margins), given(arguments, *_RESOURCES)
     rows = api.prepare(
-        source, dataset.batches(), missing=arguments.missing, categories=categories, **resources
+        source,
+        dataset.batches(),
+        missing=arguments.missing,
+        categories=wanted.categories,
+        **resources,
     )
     rows.reusable = False  # They are used once, so their leaves need not be kept.
     output = api.predict(source, rows, arguments.raw, base_margin=margin, **resources)
@@ -98,13 +108,15 @@ def _check_paths(arguments: Namespace, outputs: Mapping[str, Path], data: Sequen
     check_outputs({f"--{name}": path for name, path in outputs.items()}, [*inputs, *data])
 
 
-def _read_categories(categories: Any) -> Any:
-    if not isinstance(categories, Path):
-        return categories
-    try:
-        return json.loads(categories.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"--categories {categories} is not JSON ({error}). Correct it.") from error
+def _wanted(
+    arguments: Namespace, source: Source, targets: list[str], numbers: list[str], groups: list[str]
+) -> Wanted:
+    if isinstance(lists := arguments.categories, Path):
+        try:
+            lists = json.loads(lists.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"--categories {lists} is not JSON ({error}). Correct it.") from error
+    return Wanted(source.schema, targets, numbers, groups, arguments.ignore, lists, arguments.codes)
 
 
 def _numbers(table: Mapping[str, Column], names: Sequence[str]) -> Any:

@@ -16,6 +16,7 @@ Block: TypeAlias = tuple[int, dict[Key, Cells]]
 """The number of some consecutive rows, and their cells by column."""
 
 _VALUES_PER_BATCH = 2_000_000
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 
 
 class DataFile(ABC):
@@ -104,7 +105,7 @@ class ParquetFile(DataFile):
     def feature(self, cells: Cells, known: Sequence[Any] | None) -> pa.Array:
         # Parquet forgets that whole numbers were categories, and they must not pass for codes.
         values = cells.values
-        is_plain = pa.types.is_primitive(values.type) and not pa.types.is_null(values.type)
+        is_plain = any(is_kind(values.type) for is_kind in (*_NUMERIC, pa.types.is_boolean))
         return values.dictionary_encode() if known and is_plain else values
 
     def numbers(self, cells: Cells) -> pa.Array:
@@ -121,5 +122,5 @@ class ParquetFile(DataFile):
             cells.refuse(cells.values.is_valid(), "which is not one value. Store one in each row.")
         if pa.types.is_boolean(dtype):
             return "boolean"
-        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+        kinds = (*_NUMERIC, pa.types.is_null)
         return "number" if any(is_kind(dtype) for is_kind in kinds) else "text"

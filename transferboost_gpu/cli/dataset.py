@@ -50,7 +50,16 @@ class Dataset:
         self.path, schema = path, source.schema
         self._used = np.unique(source.forest.feature).tolist()
         self.files = [_open(file, wanted, self._used, dialect) for file in list_files(path)]
-        if len(self.files[0].lists) < len(schema.unplaced_categories):
+        lists = self.files[0].lists
+        unlisted = [i for i in self._used if i in schema.categorical and i not in lists]
+        # LightGBM always keeps a frame's lists, and a model without names saw no frame.
+        if unlisted and schema.library == "xgboost" and schema.names and not wanted.codes:
+            names = few([schema.names[feature] for feature in unlisted])
+            raise ValueError(
+                f"The model has no list of the categories of {names}. Pass --categories with the "
+                "values in training order, or --codes if the data holds their numbers, from 0."
+            )
+        if len(lists) < len(schema.unplaced_categories):
             # The types of all columns tell which of them the model's lists belong to.
             self._used = list(range(schema.n_features))
 
@@ -75,7 +84,7 @@ class Dataset:
                 is_empty = False
                 yield file, n_rows, block
         if is_empty:
-            raise ValueError(f"{self.path} has no rows below its header. Pass some.")
+            raise ValueError(f"{self.path} has no rows of data. Pass some.")
 
 
 def check_same_order(datasets: list[Dataset]) -> None:
