@@ -6,6 +6,8 @@
 //   weights  (n_rows,) if WEIGHTED
 //   totals   (WORDS, leaves of the summed trees)  output, cleared by the caller
 //
+// The two numbers are summed times `first_scale` and `second_scale`, which are powers of two.
+//
 // Launch: any number of blocks for each group of `trees_per_group` summed trees. With more than
 // one group, no trees may be added, as groups read the same margins.
 //
@@ -28,6 +30,7 @@ struct Accumulator {
     Word* words;
     Index stride;
     int replicas;
+    Terms scale;
 
     // Neighbours in one leaf are merged first. Quads are fixed by the row number alone, so this
     // rounding is the same for every launch shape. `terms_at(i)` gives the terms of its row i.
@@ -45,8 +48,8 @@ struct Accumulator {
             ++n_merged;
             if (i >= count || (i + 1 < count && leaf.at[(i + 1) % QUAD] == leaf.at[i])) continue;
             Word* slot = words + (first_slot + (Index)leaf.at[i]) * replicas;
-            add_term(slot, stride, 0, first);
-            add_term(slot, stride, LIMBS, second);
+            add_term(slot, stride, 0, first * scale.first);
+            add_term(slot, stride, LIMBS, second * scale.second);
             add_to_word(slot + COUNT_WORD * stride, n_merged);
             first = second = n_merged = 0;
         }
@@ -100,8 +103,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     const i64* __restrict__ leaf_start, const double* __restrict__ value, int added_begin,
     int added_end, int summed_begin, int summed_end, int trees_per_group, int replicas,
     int backwards, double* margins, i64 n_rows, int n_outputs, const Label* __restrict__ labels,
-    i64 label_stride, int one_hot, const double* __restrict__ weights, u64* totals
-    CONSTANT_PARAMETERS)
+    i64 label_stride, int one_hot, const double* __restrict__ weights, u64* totals,
+    double first_scale, double second_scale CONSTANT_PARAMETERS)
 {
     extern __shared__ __align__(16) unsigned char shared[];
     const Trees trees = {
@@ -120,6 +123,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     const Leaf* added_leaves = trees.leaves_of(added_tree);
     const Leaf* summed_leaves = trees.leaves_of(begin);
 
+    const Terms scale = {first_scale, second_scale};
 #if SHARED_SUMS
     int* words = (int*)shared;
     const int n_slots = (int)(leaf_start[end] - first_leaf), stride = n_slots * replicas;
@@ -132,9 +136,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
         added_values = staged;
     }
     __syncthreads();
-    const Accumulator<int, int> sums = {words + (threadIdx.x & (replicas - 1)), stride, replicas};
+    const Accumulator<int, int> sums = {
+        words + (threadIdx.x & (replicas - 1)), stride, replicas, scale};
 #else
-    const Accumulator<u64, i64> sums = {totals, totals_stride, 1};
+    const Accumulator<u64, i64> sums = {totals, totals_stride, 1, scale};
 #endif
 
     const auto one_tree = [&](i64 row, int count, bool wide) {

@@ -31,7 +31,7 @@ def finish(cuda_device):
     backend = open_device(None)
     with backend.activate():
         totals = backend.xp.zeros(4 * WORDS, np.uint64)
-        sizes = {"n_slots": 4, "n_leaves": 4, "first_leaf": 0}
+        sizes = {"n_slots": 4, "n_leaves": 4, "first_leaf": 0, "first_scale": 1, "second_scale": 1}
         yield backend._runtime.kernel(finish_source(), totals=totals, **sizes), backend.xp
 
 

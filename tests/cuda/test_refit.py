@@ -38,20 +38,24 @@ def test_device_rows_of_any_type_give_device_results(cuda_device, dtype):
     assert_agree(predicted.get(), tb.predict(source, X, device="numpy"))
 
 
-def test_targets_near_a_billion_agree_with_numpy(cuda_device):
+@pytest.mark.parametrize("size", [1e9, 1e30, 1e-30])
+def test_targets_of_any_size_agree_with_numpy(cuda_device, size):
     source, X, y = problem("squared")
+    y = size * (y + 3)
 
     found, expected = (
-        tb.refit(source, X, 1e9 * y + 3e9, device=device, **SETTINGS).predict(X)
+        tb.refit(source, X, y, eval_set=[(X, y)], device=device, **SETTINGS)
         for device in (cuda_device, "numpy")
     )
 
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * expected.std())
+    np.testing.assert_allclose(found.predict(X), expected.predict(X), rtol=0, atol=1e-8 * size)
+    np.testing.assert_allclose(*(own.report.held_out[0].loss for own in (found, expected)), 1e-8)
 
 
-def test_hessians_near_a_billionth_agree_with_numpy(cuda_device):
+@pytest.mark.parametrize("size", [1e-9, 1e-60, 1e60])
+def test_hessians_of_any_size_agree_with_numpy(cuda_device, size):
     source, X, y = problem("binary")
-    options = {"sample_weight": np.full(len(y), 4e-9), "learning_rate": 0.3, "reg_lambda": 1e-9}
+    options = {"sample_weight": np.full(len(y), 4 * size), "learning_rate": 0.3, "reg_lambda": size}
 
     found, expected = (
         tb.refit(source, X, y, device=device, **options).predict(X, raw=True)

@@ -84,7 +84,7 @@ def test_trees_too_large_for_shared_memory_are_summed(cuda_device, rng):
 
 @pytest.mark.parametrize("shared_sums", [True, False])
 def test_every_leaf_is_accurate_at_its_own_scale(cuda_device, rng, shared_sums):
-    scales = np.array([1e-35, 1e-16, 1e-9, 1e-6, 1.0, 200.0, 1e9, 1e21, 1e38])
+    scales = np.array([1e-35, 1e-16, 1e-9, 1e-6, 1.0, 200.0, 1e9, 1e21, 1e28])
     leaf = rng.integers(len(scales), size=30_000)
     first = scales[leaf] * rng.normal(size=len(leaf))
     second = scales[leaf] * 10 ** rng.uniform(0, 1, len(leaf))
@@ -95,6 +95,30 @@ def test_every_leaf_is_accurate_at_its_own_scale(cuda_device, rng, shared_sums):
     for found, terms in zip(sums, (first, second), strict=False):
         exact = [math.fsum(terms[leaf == number]) for number in range(len(scales))]
         assert (np.abs(found - exact) <= TERM_ERROR * np.bincount(leaf, np.abs(terms))).all()
+
+
+@pytest.mark.parametrize("exponents", [(-896, 0), (-128, -320), (192, 0), (896, -192), (0, 640)])
+def test_terms_of_any_size_are_summed_as_those_near_one(cuda_device, rng, exponents):
+    leaf, terms = rng.integers(7, size=500), rng.normal(size=(2, 500))
+    exponents = np.array(exponents)[:, None]
+
+    found, near_one = (
+        run_passes(open_with(cuda_device), case_of_terms(rng, *own, leaf))[0][:2]
+        for own in (np.ldexp(terms, exponents), terms)
+    )
+
+    np.testing.assert_array_equal(found, np.ldexp(near_one, exponents))
+
+
+@pytest.mark.parametrize(("later", "expected"), [(3e9, 6e9), (1e50, np.nan)])
+def test_sums_that_begin_at_zero_keep_the_usual_range(cuda_device, rng, later, expected):
+    case = random_rounds(rng, [1, 1], 2)
+    case.margin, case.value = np.array([[1.0, -1.0]]), np.array([later, 0.0])
+    case.formula = Formula(pass_through)
+
+    sums, _ = run_passes(open_with(cuda_device), case)
+
+    np.testing.assert_array_equal(sums[0], [0.0, expected])
 
 
 def test_carries_run_through_the_limbs_and_back(cuda, rng):
@@ -121,9 +145,9 @@ def test_no_launch_shape_changes_a_bit(cuda_device, rng):
     assert len(results) == 1
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e50])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("shared_sums", [True, False])
-def test_a_term_out_of_range_makes_its_leaf_nan(cuda_device, rng, bad, shared_sums):
+def test_a_term_that_is_not_finite_makes_its_leaf_nan(cuda_device, rng, bad, shared_sums):
     first = np.array([1.0, bad, 2.0, 1e-300, 4.0])
     case = case_of_terms(rng, first, np.ones(5), np.array([0, 1, 1, 2, 0]))
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, Host
 from ...tracing import Program, trace
 from ..base import Formula, Targets, Trees, Window
 from .launch import Kernel
 from .leaves import QUAD, add_leaves, tree_arguments, window_arguments
 from .runtime import Card, Runtime
+from .scales import settle_scales
 from .shapes import LaunchShapes, ceil_divide, floor_power_of_two
 from .sources import Source, assemble, constants_of
 
@@ -117,6 +118,8 @@ class CudaSummer:
         self._finish = runtime.kernel(finish_source(), sums=sums, n_leaves=sums.shape[1])
         self._passes: dict[tuple[int, bool], _Pass] = {}
         self._backwards = False
+        self._sums = sums
+        self._scales: dict[str, float] = {}
 
         per_row = [margin, targets.label] + ([] if targets.weight is None else [targets.weight])
         if any(array.shape[-1] != margin.shape[1] for array in per_row):
@@ -130,7 +133,25 @@ class CudaSummer:
     def __call__(self, window: Window, added: range, summed: range) -> None:
         if not summed:
             add_leaves(self._runtime, self._trees, window, added, self._margin)
-            return
+        elif self._scales:
+            self._sum(window, added, summed)
+        else:
+            self._sum_and_settle_scales(window, added, summed)
+
+    def _sum_and_settle_scales(self, window: Window, added: range, summed: range) -> None:
+        """The one pass that the host waits for. Usual data needs no second try."""
+        leaves = slice(self._leaf_start[summed.start], self._leaf_start[summed.stop])
+
+        def measure(scales: Host) -> Host:
+            nonlocal added
+            self._scales = dict(zip(("first_scale", "second_scale"), scales.tolist(), strict=True))
+            self._sum(window, added, summed)
+            added = range(0)
+            return np.abs(self._runtime.download(self._sums[:2, leaves])).max(axis=1) * scales
+
+        settle_scales(measure)
+
+    def _sum(self, window: Window, added: range, summed: range) -> None:
         key = len(summed), self._is_plain and len(summed) == 1 and len(added) <= 1
         if key not in self._passes:
             self._passes[key] = self._prepare(window.leaves.dtype, *key)
@@ -154,6 +175,7 @@ class CudaSummer:
             summed_end=summed.stop,
             backwards=self._backwards,
             totals=self._totals,
+            **self._scales,
             **window_arguments(self._trees, window, self._margin.shape[1], added, summed),
         )
         launch.kernel.forget("leaves")
@@ -164,6 +186,7 @@ class CudaSummer:
             totals=self._totals,
             n_slots=n_slots,
             first_leaf=first_leaf,
+            **self._scales,
         )
 
     def _prepare(self, leaf: np.dtype, n_trees: int, one_tree: bool) -> _Pass:
