@@ -101,7 +101,9 @@ def offsets(n_rows: int, device: str) -> None:
     tb.refit(source, X[:10_000], y[:10_000], device=device)
 
     rows = tb.prepare(source, X, device=device)
-    seconds, whole = timed(lambda: tb.refit(source, rows, y, progress=False), patience=0)
+    seconds, whole = timed(
+        lambda: tb.refit(source, rows, y, device=device, progress=False), patience=0
+    )
     require(rows.leaves is not None, "enough free memory to keep all the leaf numbers")
     assert rows.leaves is not None
     numbers, forest, n_last = rows.leaves.leaves, source.forest, min(n_rows, 10_000)
@@ -141,7 +143,7 @@ def time_cluster(
         for number, part in enumerate(np.array_split(values, 4)):
             sent = client.scatter(part, [workers[number % len(workers)]], direct=True, hash=False)
             parts.append(da.from_delayed(sent, part.shape, part.dtype))
-        return da.concatenate(parts).persist()
+        return client.persist(da.concatenate(parts), workers=workers)
 
     rows = spread(X), spread(y)
     refit(client, source, *rows, **settings, **CPU)

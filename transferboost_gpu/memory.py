@@ -7,7 +7,7 @@ from pathlib import Path
 from .binning import TILE
 from .errors import MemoryLimitError
 
-_SMALLEST_PAGE, _LARGEST_PAGE = 64 << 10, 64 << 20
+_SMALLEST_PAGE, LARGEST_PAGE = 64 << 10, 64 << 20
 _LEAST_USEFUL_WINDOW, _AMPLE_WINDOW = 8, 32
 
 # For each version of Linux's control groups: the limit, the use, and the cache that can be dropped.
@@ -71,7 +71,7 @@ def plan_memory(demand: Demand, budget: int, can_stream: bool) -> MemoryPlan:
     """Fit a job into ``budget`` bytes, or refuse it."""
     tile_bytes = max(demand.code_bytes, 1) * TILE
     # A page costs two bytes for each of the job's rows: little beside their margins.
-    page_bytes = min(max(2 * demand.n_padded, _SMALLEST_PAGE), _LARGEST_PAGE)
+    page_bytes = min(max(2 * demand.n_padded, _SMALLEST_PAGE), LARGEST_PAGE)
     page_rows = max(page_bytes // tile_bytes, 1) * TILE
     per_tree = demand.tree_bytes
     streamed = resident = demand.resident_bytes

@@ -5,6 +5,7 @@ from .backends.base import Backend
 from .binning import TILE, Binning
 from .budget import Budget
 from .inputs.blocks import Columns, DenseBlock, SparseBlock
+from .memory import LARGEST_PAGE, MemoryPlan
 
 
 class PageWriter:
@@ -15,6 +16,7 @@ class PageWriter:
     ) -> None:
         self._backend, self._binning, self._budget = backend, binning, budget
         self._expected, self._bin = expected, backend.binner(binning)
+        self._parked: list[Array] = []
         self._pages: list[Array] = []
         self._room = self.n_rows = 0
 
@@ -33,25 +35,32 @@ class PageWriter:
         if unused_tiles := self._room // TILE:
             # A copy, since a view would keep the whole page's memory.
             self._pages[-1] = self._pages[-1][:-unused_tiles].copy()
-        self._park_unless_resident()
-        return self._pages
+        self._settle()
+        return self._parked + self._pages
 
     def _open_page(self) -> None:
-        self._park_unless_resident()
-        plan = self._budget.plan(self.n_rows)
+        plan, binning = self._settle(), self._binning
         size = plan.page_rows
         if self._expected is not None:
             left = self._expected - self.n_rows
             size = left if plan.resident else min(size, left)
-        shape = (-(-size // TILE), self._binning.n_planes, TILE)
-        self._pages.append(self._backend.xp.zeros(shape, self._binning.dtype))
+        elif plan.resident:
+            # Each page costs a call for each window, so they are large while memory is plentiful.
+            spare = min((self._budget.bytes - plan.n_bytes) // 2, LARGEST_PAGE)
+            size = max(size, spare // max(self._budget.demand.code_bytes, 1))
+        shape = (-(-size // TILE), binning.n_planes, TILE)
+        self._pages.append(self._backend.xp.zeros(shape, binning.dtype))
         self._room = shape[0] * TILE
 
-    def _park_unless_resident(self) -> None:
-        # Rows of unknown number may outgrow the device late, so earlier pages leave it too.
-        if not self._budget.plan(self.n_rows).resident:
-            for number in range(len(self._pages)):
-                self._pages[number] = self._backend.park(self._pages[number])
+    def _settle(self) -> MemoryPlan:
+        """Plan for the rows so far, and move their pages off the device if they cannot stay."""
+        plan = self._budget.plan(self.n_rows)
+        step = plan.page_rows // TILE
+        while self._pages and not plan.resident:
+            page = self._pages.pop(0)
+            for tile in range(0, len(page), step):
+                self._parked.append(self._backend.park(page[tile : tile + step]))
+        return plan
 
 
 def _parts(block: DenseBlock | SparseBlock, rows: slice) -> list[Columns] | list[SparseBlock]:

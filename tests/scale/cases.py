@@ -76,4 +76,4 @@ def assert_same_refit(result, model, X, y, **options):
     assert result.report.unseen == expected.report.unseen
     for found, wanted in zip(result.report.held_out, expected.report.held_out, strict=True):
         np.testing.assert_allclose(found.loss, wanted.loss, rtol=1e-6)
-        assert found.before == pytest.approx(wanted.before, rel=1e-6)
+        assert found.before == (wanted.before and pytest.approx(wanted.before, rel=1e-6))

@@ -163,6 +163,18 @@ def test_the_intercept_is_that_of_all_the_rows(client, objective):
     assert_same_refit(result, booster(), X, y, **options)
 
 
+def test_sparse_rows_two_targets_and_evaluation_on_the_same_rows(client):
+    sparse = pytest.importorskip("scipy.sparse")
+    X, score = numbers()
+    X, y = np.nan_to_num(X), np.column_stack([score, np.abs(score)])
+    rows = da.from_array(X, (1000, -1)).map_blocks(sparse.csr_matrix), spread(client, y, [10])
+    X, options = sparse.csr_matrix(X), {"objective": "regression"}
+
+    result = refit(client, booster(), *rows, eval_set=[rows], **options, **CPU)
+
+    assert_same_refit(result, booster(), X, y, eval_set=[(X, y)], **options)
+
+
 def test_early_stopping_where_some_workers_have_only_one_set(client):
     (X, score), (X_test, test_score) = numbers(300), numbers(900, seed=2)
     y, y_test = (np.where(values > 0, "yes", "no") for values in (score, test_score))
@@ -205,11 +217,13 @@ def test_an_error_on_one_worker_arrives_as_itself(client):
 
     failing = addresses(client)[1]
     rows = [spread(client, values) for values in numbers()]
+    held = set(client.futures)
 
     with pytest.raises(KeyError, match="from the objective") as caught:
         refit(client, booster("squared"), *rows, **squared_error_that(fail, failing))
 
     assert failing in caught.value.__notes__[-1]
+    wait_until(lambda: set(client.futures) <= held)
 
 
 def test_a_bad_label_on_one_worker_is_a_value_error(client):

@@ -83,6 +83,14 @@ def test_a_worker_that_leaves_before_its_task_starts_is_an_error(client, monkeyp
         refit_numbers(client)
 
 
+def test_rows_that_were_lost_with_their_worker_are_an_error(client):
+    rows = [spread(client, values) for values in numbers()]
+    client.sync(client.cluster.workers[1].close)
+
+    with pytest.raises(WorkerLostError):
+        refit(client, booster("squared"), *rows, device="numpy")
+
+
 def test_a_worker_that_was_restarted_at_its_address_does_not_join(client, monkeypatch):
     worker = client.cluster.workers[1]
     before_the_tasks_start(monkeypatch, lambda: setattr(worker, "id", "another"))

@@ -22,7 +22,7 @@ from ..source import Refit, Source
 from .crew import Roster
 from .member import Request, refit_share
 from .placement import check_collections, place
-from .watching import PROGRESS_TOPIC, WorkerLostError, collect
+from .watching import PROGRESS_TOPIC, WorkerLostError, collect, losses_named
 
 
 def refit(
@@ -76,7 +76,7 @@ def refit(
     check_collections(sets)
     resources = Resources(device, n_jobs, memory_limit)
     request = Request(source, options, early_stopping_rounds, missing, categories, resources)
-    with frames_cleared():
+    with frames_cleared(), losses_named():
         fitted, facts = _run(client, request, sets, progress)
     for message in facts.warnings:
         warnings.warn(message, stacklevel=2)

@@ -87,6 +87,7 @@ class Outbox:
         comm = None
         try:
             comm = await connect(self.address, **worker.connection_args)
+            comm.allow_offload = False  # Sizing each message costs more than packing it.
             if await send_recv(comm, op=_OPERATION, link=link) != _READY:
                 raise ConnectionError("it has been restarted")
             while (message := await self._messages.get()) is not None:

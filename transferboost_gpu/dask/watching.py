@@ -33,21 +33,20 @@ def event_loop_of(node: Any) -> asyncio.AbstractEventLoop:
 def wait_until_computed(client: Client, futures: Iterable[Future]) -> None:
     """Wait for futures that any worker may compute. Raise the first of their errors."""
     pending, had_workers = deque(futures), False
-    with _losses_named():
-        while pending:
-            with suppress(TimeoutError):
-                if pending[0].status != "finished":
-                    pending[0].exception(timeout=POLL_SECONDS)
-            if pending[0].status == "finished":
-                pending.popleft()
-                continue
-            for future in pending:
-                if future.status in ("error", "cancelled"):
-                    future.result()
-            has_workers = bool(client.nthreads())
-            if had_workers and not has_workers:
-                raise WorkerLostError.of(None, "was lost, and none is left,")
-            had_workers = has_workers
+    while pending:
+        with suppress(TimeoutError):
+            if pending[0].status != "finished":
+                pending[0].exception(timeout=POLL_SECONDS)
+        if pending[0].status == "finished":
+            pending.popleft()
+            continue
+        for future in pending:
+            if future.status in ("error", "cancelled"):
+                future.result()
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            raise WorkerLostError.of(None, "was lost, and none is left,")
+        had_workers = has_workers
 
 
 def collect(
@@ -70,15 +69,15 @@ def collect(
             if lost := sorted(set(needed) - client.nthreads().keys()):
                 raise WorkerLostError.of(lost[0])
             tick()
-        with _losses_named():
-            return gathering.result()
+        return gathering.result()
     finally:
         for task in tasks:
             task.release()
 
 
 @contextmanager
-def _losses_named() -> Iterator[None]:
+def losses_named() -> Iterator[None]:
+    """Turn the errors by which Dask tells of a lost worker into ours."""
     try:
         yield
     except (CancelledError, KilledWorker) as error:
