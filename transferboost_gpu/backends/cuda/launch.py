@@ -45,7 +45,9 @@ class Kernel:
         self._converted: list[Any] = [None] * len(parameters)
         self._set(arguments)
 
-    def __call__(self, blocks: int, threads: int, shared_bytes: int = 0, **arguments: Any) -> None:
+    def __call__(
+        self, blocks: int, threads: int, shared_bytes: int = 0, /, **arguments: Any
+    ) -> None:
         """Launch on the current stream, unless there are no blocks."""
         self._set(arguments)
         compiled = self.compiled
