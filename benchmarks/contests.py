@@ -139,7 +139,7 @@ def _wrapper(setup: Setup) -> Any:
     if setup.workload.library == "xgboost":
         wrapper = library.XGBClassifier(n_estimators=setup.workload.n_trees, **settings)
         wrapper.load_model(setup.model.save_raw())
-        vars(wrapper).update(base_score=0.5, **settings)
+        vars(wrapper).update(settings)
         return wrapper
     wrapper = library.LGBMClassifier(n_estimators=1, verbose=-1, **settings)
     wrapper.fit(setup.X[:1000], setup.y[:1000])._Booster = setup.model
@@ -149,7 +149,7 @@ def _wrapper(setup: Setup) -> Any:
 def _learner(package: str, setup: Setup, wrapper: Any, **where: Any) -> Any:
     prefix = "XGB" if setup.workload.library == "xgboost" else "LGBM"
     learner = getattr(import_module(f"{package}.models"), f"{prefix}TransferLearner")
-    return learner(wrapper, **where).fit(setup.X, setup.y)
+    return learner(wrapper, float(setup.y.mean(dtype=float)), **where).fit(setup.X, setup.y)
 
 
 def _transferboost(setup: Setup) -> Contest:
@@ -163,10 +163,9 @@ def _transferboost(setup: Setup) -> Contest:
 
 def _transferboost_api(setup: Setup) -> Contest:
     wrapper = _wrapper(setup)
-    settings = {"base_score": 0.5} if setup.workload.library == "xgboost" else {}
     return Contest(
         partial(_learner, "transferboost_gpu", setup, wrapper, **setup.where),
-        partial(tb.refit, wrapper, setup.X, setup.y, **setup.where, **settings),
+        partial(tb.refit, wrapper, setup.X, setup.y, **setup.where),
         lambda ours, theirs: setup.agree(
             ours.predict_proba(setup.some_rows)[:, 1], theirs.predict(setup.some_rows)
         ),
@@ -211,7 +210,9 @@ def _command_line(setup: Setup) -> Contest:
 
     def check(*_: Any) -> bool:
         with folder:
-            return ours.read_bytes() == theirs.read_bytes()
+            return setup.agree(
+                *(tb.predict(path, setup.some_rows, **setup.where) for path in (ours, theirs))
+            )
 
     return Contest(command, call, check)
 

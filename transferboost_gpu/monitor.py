@@ -148,10 +148,7 @@ class TrainingMonitor:
         gradient, hessian = shard.backend.download(shard.sums[:2, leaves])
         value = shard.backend.download(shard.trees.value[leaves])
         change = np.add.reduceat(value * (gradient + hessian * value / 2), starts[:-1])
-        # The libraries' gradients of these two are those of half the loss.
-        scale = 2 if problem.loss.family in ("squared", "squared_log") else 1
-        n_averaged = 1 if problem.one_hot else problem.layout.n_outputs
-        return change * (scale / n_averaged / self._meter.weight)
+        return change * (problem.score_per_gradient / self._meter.weight)
 
 
 class SourceMonitor:

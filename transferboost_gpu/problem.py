@@ -65,6 +65,12 @@ class Problem:
         share = 1.0 if self.one_hot else 1 / self.layout.n_outputs
         return replace(self.gradient, function=lambda xp, m, y: (value(xp, m, y) * share, 1.0))
 
+    @property
+    def score_per_gradient(self) -> float:
+        """The derivative of ``score`` over the gradient, which for squares is of half the loss."""
+        factor = 2.0 if self.loss.family in ("squared", "squared_log") else 1.0
+        return factor if self.one_hot else factor / self.layout.n_outputs
+
     def encode(
         self, y: Any, weight: Any, base_margin: Any, name: str, team: Team = ALONE
     ) -> Sample:

@@ -146,7 +146,7 @@ class Source(ABC):
 
     @abstractmethod
     def snapshot(self) -> Any:
-        """Return a picklable native object that ``load`` reads as an equal source."""
+        """Return a picklable native object, or a file's bytes, that ``load`` reads back."""
 
     def transform(self, X: Any) -> Any:
         """Turn a user's rows into those that the trees see."""

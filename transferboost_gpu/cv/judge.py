@@ -23,9 +23,7 @@ class Judge:
         self._y = labels_by_output(problem, sample).astype(np.float64)
         weight = np.ones(sample.n_rows) if sample.weight is None else sample.weight
         self.share = weight / weight.sum()
-        # The libraries' gradients of these two are those of half the loss.
-        self._scale = 2.0 if problem.loss.family in ("squared", "squared_log") else 1.0
-        self._scale /= 1 if problem.one_hot else problem.layout.n_outputs
+        self._scale = problem.score_per_gradient
 
     def mean(self, margin: Host) -> float:
         """Return the mean loss: infinite if it cannot be computed."""

@@ -10,13 +10,15 @@ import numpy as np
 from ...arrays import Array, Host
 from ...binning import TILE, Binning
 from ...inputs.blocks import Columns, SparseBlock
+from ...leaf_rule import LeafRule
 from ...tracing import UntraceableError, trace
-from ..base import Binner, Formula, Summer, Targets, Trees, Walker, Window
+from ..base import Binner, Formula, Solver, Summer, Targets, Trees, Walker, Window
 from ..numpy import NumpyBackend
 from . import summing, walking
 from .binning import bin_dense, bin_sparse, search_tables
 from .formulas import BLOCK, compile_formula
 from .selecting import select_quantiles
+from .solving import top_down_solver
 from .sweeping import BAND, plan_sets
 from .threads import Threads
 
@@ -144,6 +146,11 @@ class NumbaBackend(NumpyBackend):
         # The loop reads the labels and weights by address, so they must live as long as it does.
         vars(sum_by_leaf)["targets"] = targets
         return sum_by_leaf
+
+    def solver(self, rule: LeafRule, trees: Trees, sums: Array) -> Solver:
+        if rule.top_down:
+            return top_down_solver(rule, sums, trees.value)
+        return super().solver(rule, trees, sums)
 
     def leaf_quantiles(
         self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import platformdirs
+
+CACHE = platformdirs.user_cache_path("transferboost-gpu")
 
 # Fusing a multiply and an add is the only liberty taken: sums keep their order.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -18,10 +21,15 @@ def cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Compile with a disk cache, or without one where no folder is writable."""
     # The cache notices changes only in the function's own file, but it goes by this name.
     function.__qualname__ += f"_{_DIGEST}"
+    # Numba's default is beside the sources, where its files would outlive an uninstall.
+    given = vars(numba.config)["CACHE_DIR"]
+    vars(numba.config)["CACHE_DIR"] = given or str(CACHE)
     try:
         return decorator(cache=True, **OPTIONS)(function)
     except RuntimeError:
         return decorator(**OPTIONS)(function)
+    finally:
+        vars(numba.config)["CACHE_DIR"] = given
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -9,10 +9,9 @@ import types
 from typing import Any
 
 import numba
-import platformdirs
 
 from ...tracing import COMPARISONS, FUNCTIONS, OPERATORS, Program
-from .compiling import cached
+from .compiling import CACHE, cached
 
 BLOCK = 512
 """Rows at a time. A formula's inputs, then its outputs, lie this far apart in one work array."""
@@ -56,7 +55,7 @@ def _compile(text: str) -> Any:
     # Numba caches only functions that stand in a file.
     digest = hashlib.sha256(text.encode()).hexdigest()[:24]
     module = types.ModuleType(f"transferboost_gpu_formula_{digest}")
-    path = platformdirs.user_cache_path("transferboost-gpu") / f"formula_{digest}.py"
+    path = CACHE / f"formula_{digest}.py"
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x") as file:
