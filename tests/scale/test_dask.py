@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -296,10 +295,10 @@ def test_a_warning_on_the_workers_is_issued_to_the_caller(client):
     model = cases.xgboost.Booster(model_file=trained.save_raw())
     rows = spread(client, X), spread(client, -X.sum(axis=1))
 
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with pytest.warns(UserWarning) as caught:
         result = refit(client, model, *rows, learning_rate=0.3, reg_lambda=1, reg_alpha=0, **CPU)
 
-    assert [str(warning.message) for warning in caught] == result.report.warnings != []
+    assert [str(caught.pop(UserWarning).message)] == result.report.warnings
 
 
 def test_progress_is_shown_on_the_client(client, monkeypatch):
@@ -322,7 +321,10 @@ def test_progress_is_shown_on_the_client(client, monkeypatch):
     assert 0 < sum(advanced) <= 30
 
 
-def test_ctrl_c_on_the_client_stops_the_workers(client):
+def test_ctrl_c_on_the_client_stops_the_workers(client, request):
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     started = distributed.Event(client=client)
 
     def slowly(xp, margin, y):
