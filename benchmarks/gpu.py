@@ -105,8 +105,6 @@ class Headline:
             yield "host rows and device rows give different leaves"
 
         workload, model, cores = self.workload, self.case.model, usable_cores()
-        if workload.library == "xgboost":
-            model.set_param({"min_child_weight": 0})  # Up to 3.3, a refresh zeroes lighter leaves.
         n_rows = min(_LIBRARY_ROWS_PER_CORE * cores, 1_000_000, workload.n_rows)
         X, y = self.rows.X[:n_rows], self.rows.y[:n_rows]
         seconds, theirs = timed(partial(library_refit, workload, model, X, y, cores), 0)

@@ -164,9 +164,9 @@ def library_refit(
         return model.refit(X, y, decay_rate=0.0, num_threads=n_jobs)
     import xgboost
 
-    # The updater raises on monotone constraints, and on parameters of tree growth it warns.
+    # The updater raises on monotone constraints, and up to 3.3 it zeroes light leaves.
     refresh = {**parameters(workload, n_jobs), "process_type": "update", "updater": "refresh"}
-    refresh["monotone_constraints"] = "()"
+    refresh |= {"monotone_constraints": "()", "min_child_weight": 0}
     with warnings.catch_warnings(action="ignore"):
         rows = _dmatrix(X, y, n_jobs)
         return xgboost.train(refresh, rows, workload.n_rounds, xgb_model=model, obj=objective)

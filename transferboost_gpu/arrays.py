@@ -1,6 +1,6 @@
 """Array types, and index arithmetic for arrays that are cut into segments."""
 
-from typing import Any, TypeAlias
+from typing import Any, SupportsInt, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,6 +29,6 @@ def take_segments(starts: Host, chosen: Host) -> Host:
     return np.arange(offsets[-1]) + np.repeat(starts[chosen] - offsets[:-1], sizes)
 
 
-def unsigned_for(largest: int) -> np.dtype:
+def unsigned_for(largest: SupportsInt) -> np.dtype:
     """Return the narrowest unsigned type that holds ``largest``."""
     return np.min_scalar_type(max(int(largest), 0))

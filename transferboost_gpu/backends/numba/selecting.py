@@ -23,7 +23,7 @@ def select_quantiles(
 ) -> None:
     """Fill ``quantile[first:end]``. ``weights`` is their address, or 0."""
     starts = np.zeros(len(quantile), np.int64)
-    n_own = 0
+    n_own = np.int64(0)
     for number in range(first, end):
         starts[number] = n_own
         n_own += np.int64(totals[1, number])
