@@ -32,10 +32,10 @@ def select_quantiles(
     grouped, cursors = np.empty(2 * (n_own + 1)), starts.copy()
     pairs, cursor, weight = pointer(grouped), pointer(cursors), pointer_at(weights, np.float64)
     for row in range(len(leaf)):
-        number = np.int64(leaf[row])
-        place = cursor[number]
+        reached_leaf = np.int64(leaf[row])
+        place = cursor[reached_leaf]
         pairs[2 * place], pairs[2 * place + 1] = residual[row], weight[row] if weights else 1.0
-        cursor[number] = place + ((number >= first) & (number < end))
+        cursor[reached_leaf] = place + ((reached_leaf >= first) & (reached_leaf < end))
 
     for number in range(first, end):
         total, own = totals[0, number], pointer(grouped[2 * starts[number] :])

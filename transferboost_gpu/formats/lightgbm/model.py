@@ -117,7 +117,8 @@ class Model:
         else:
             weight = self._first_stiffness
             weight = weight / np.bincount(leaf_output, weight)[leaf_output]
-            intercept = np.bincount(leaf_output, weight * self.trees.leaf_value[: len(weight)])
+            shares = weight * self.trees.leaf_value[: len(weight)]
+            intercept = np.bincount(leaf_output, shares).astype(np.float64)
         if not np.isfinite(intercept).all():
             raise damaged("its intercept is not finite")
         return np.where(self._holds_intercept, intercept, 0.0)

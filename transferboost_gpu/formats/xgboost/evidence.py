@@ -169,7 +169,7 @@ class Evidence:
             rounds = self._layout.tree_round[twins.tree]
             rate = (self.rate / self._layout.n_parallel)[rounds]
             leaves = (twins.weight[1:] if self._reset else twins.value) / rate
-            touches = same(np.abs([twins.weight[0], *leaves]), clip).any(axis=0)
+            touches = np.asarray(same(np.abs([twins.weight[0], *leaves]), clip).any(axis=0))
             broken = np.min([twins.residual(option) for option in self._used], axis=0) >= SOUND
             # Pure nodes recur too, where lambda is 0 or gradients have only two values.
             never_recurs = self._used[0].reg_lambda > 0 and not self._is_quantile
