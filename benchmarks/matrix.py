@@ -35,8 +35,8 @@ def run_cell(cell: Cell, device: str, n_jobs: int) -> Figures:
     setup = Setup(cell.workload, model, _convert(X, cell.rows_as, model), y, device, n_jobs)
     contest = CONTESTS[cell.call](setup)
     contest.ours()  # Compiling, or loading compiled code, is timed by benchmarks.startup.
-    our_bytes, (our_seconds, ours) = _with_peak(lambda: timed(contest.ours, 2.0))
-    their_bytes, (their_seconds, theirs) = _with_peak(lambda: timed(contest.theirs, 2.0))
+    our_bytes, (our_seconds, ours) = with_peak(lambda: timed(contest.ours, 2.0))
+    their_bytes, (their_seconds, theirs) = with_peak(lambda: timed(contest.theirs, 2.0))
     return {
         "seconds": [our_seconds, their_seconds],
         "bytes": [our_bytes, their_bytes],
@@ -55,7 +55,7 @@ def _convert(X: Any, kind: str, model: Any) -> Any:
     return import_module(kind).DataFrame(dict(zip(names, X.T.copy(), strict=True)))
 
 
-def _with_peak(call: Callable[[], Any]) -> tuple[float, Any]:
+def with_peak(call: Callable[[], Any]) -> tuple[float, Any]:
     """Return by how many bytes a call raised this process's memory (on Linux), and its result."""
     if sys.platform != "linux":
         return np.nan, call()

@@ -41,9 +41,9 @@ def test_swept_descended_and_mixed_windows_find_the_librarys_leaves(
     assert np.array_equal(tb.apply(model, new, device="numba"), model.predict(new, pred_leaf=True))
 
 
-@pytest.mark.parametrize("n_leaves", [2, 255, 256, 257, 1025, 3001, 3002])
+@pytest.mark.parametrize("n_leaves", [2, 255, 256, 257, 1025, 5001, 5002])
 def test_every_size_of_tree_numbers_its_leaves_as_the_library_does(n_leaves):
-    X, y = rows(9000, 5, seed=2)
+    X, y = rows(14_000, 5, seed=2)
     settings = {"max_leaves": n_leaves, "max_depth": 0, "grow_policy": "lossguide", "lambda": 0}
     data = xgboost.DMatrix(X, y)
     model = xgboost.train(settings, data, 2)

@@ -120,7 +120,7 @@ def plan_sets(
 
 @inlined
 def has(members: Any, start: int, code: int) -> int:
-    return (members[start + (code >> 3)] >> (code & 7)) & 1
+    return (np.int64(members[start + (code >> 3)]) >> (code & 7)) & 1
 
 
 @inlined

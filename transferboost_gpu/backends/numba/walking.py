@@ -14,8 +14,8 @@ from .compiling import inlined, kernel
 from .lanes import advance, aligned, pointer, prefetch
 from .sweeping import BAND, SCRATCH, WORDS, combine, compare, count_sets, has, sweep
 
-MOST_SWEPT = 3000
-"""The splits of the largest tree that is swept. Eight codes of a categorical split count as one."""
+MOST_SWEPT = 5000
+"""The splits of the largest tree that is swept. Twelve codes of a category split count as one."""
 
 # One int32 record per split.
 _CODES, _CUT, _SET, _LEFT, _FIELDS = 0, 1, 2, 3, 5
@@ -26,7 +26,7 @@ def choose_swept(binning: Binning) -> Host:
     shape, categorical = binning.shape, np.flatnonzero(binning.set_start >= 0)
     tree = np.searchsorted(shape.split_start, categorical, "right") - 1
     codes = np.bincount(tree, binning.cut[categorical], shape.n_trees)
-    return np.diff(shape.split_start) + codes / 8 <= MOST_SWEPT
+    return np.diff(shape.split_start) + codes / 12 <= MOST_SWEPT
 
 
 def pack_splits(binning: Binning, splits: slice) -> Host:
@@ -77,11 +77,15 @@ def walk(
             for tile in range(n_tiles):
                 splits, own_codes = pointer(records[first]), advance(codes, tile * tile_size)
                 own_leaf = advance(leaf, tile * TILE)
-                _descend(own_codes, splits, pointer(members), own_leaf, pointer(inside))
+                _descend(
+                    own_codes, splits, pointer(members), len(members), own_leaf, pointer(inside)
+                )
 
 
 @inlined
-def _descend(codes: Any, splits: Any, members: Any, leaf: Any, scratch: Any) -> None:
+def _descend(
+    codes: Any, splits: Any, members: Any, n_members: int, leaf: Any, scratch: Any
+) -> None:
     rows, node = scratch, advance(scratch, TILE)
     for row in range(TILE):
         rows[row], node[row] = row, 0
@@ -92,8 +96,10 @@ def _descend(codes: Any, splits: Any, members: Any, leaf: Any, scratch: Any) -> 
             row, split = rows[position], advance(splits, node[position] * _FIELDS)
             code = np.int64(codes[split[_CODES] + row])
             right = np.int64(code > split[_CUT])
-            if split[_SET] >= 0:
-                right = has(members, 4 * split[_SET], code)
+            if n_members:
+                is_set = np.int64(split[_SET] >= 0)
+                member = has(members, 4 * split[_SET] * is_set, code * is_set)
+                right += (member - right) * is_set
             child = split[_LEFT + right]
             # Written whether or not it is a leaf, as a branch here would be a coin toss.
             leaf[row], rows[kept], node[kept] = ~child, row, child
