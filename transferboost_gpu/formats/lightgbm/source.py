@@ -35,6 +35,8 @@ class LightGBMSource(Source):
 
     def build(self, refit: Refit) -> Any:
         booster = _load_booster(write_refit(self._model, refit))
+        # Before 4.7, only a Booster that is loaded from a file gets its parameters.
+        booster.params = booster.params or booster._get_loaded_param()
         if self._wrapper is None:
             return booster
         return wrap(self._wrapper, self.ensemble.objective, booster, refit)
