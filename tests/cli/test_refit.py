@@ -79,6 +79,19 @@ def test_cross_validation_is_the_library_s(run, rows):
     assert run.refit("new.csv", "--cv 3 --groups age --random-state 7") == oracle
 
 
+def test_cross_validation_without_a_number_takes_the_library_s_folds(run, monkeypatch):
+    calls = []
+
+    def recording(*arguments, **keywords):
+        calls.append(keywords)
+        return tb.refit_cv(*arguments, **keywords)
+
+    monkeypatch.setattr("transferboost_gpu.cli.commands.refit_cv", recording)
+    run.refit("new.csv", "--cv")
+
+    assert [keywords.get("cv") for keywords in calls] == [None]
+
+
 @pytest.mark.parametrize("suffix", ["ubj", "json"])
 def test_xgboost_categories_come_from_an_option_or_a_file(run, rows, suffix):
     lists = {"region": CATEGORIES["region"], "plan": CATEGORIES["plan"]}
@@ -232,6 +245,22 @@ def test_folder_is_read_in_natural_order_without_its_markers(run, rows, expected
 
     Path("data/part-5").write_text("perhaps rows")
     assert "part-5 is not named as CSV" in run.refit_fails("data")
+
+
+def test_column_that_is_only_in_folder_names_is_explained(run, rows, expected):
+    rows.assign(year=2026).to_parquet("by-year", partition_cols=["year"])
+    rows.to_parquet("by-age", partition_cols=["age"])
+
+    assert run.refit("by-year") == expected
+    assert "Folder names give no column, so 'age'" in run.refit_fails("by-age")
+
+
+@pytest.mark.parametrize("log", ["_delta_log", ".hoodie"])
+def test_table_whose_files_hold_outdated_rows_is_refused(run, rows, log):
+    Path("table", log).mkdir(parents=True)
+    rows.to_parquet("table/part-0.parquet")
+
+    assert "outdated rows" in run.refit_fails("table")
 
 
 class TestModelWithoutNames:

@@ -39,6 +39,8 @@ def no_work(monkeypatch):
         (f"{REFIT} --output pipe.csv", "not an ordinary file"),
         (f"{REFIT} --output absent/out.txt", "its folder does not exist"),
         (f"{REFIT} --output out.txt --report new.csv/report.json", "takes no new file"),
+        (f"{REFIT} --output old.parquet", "--output old.parquet is named as a data file"),
+        (f"{REFIT} --output out.txt --report old.CSV", "--report old.CSV is named as a data"),
         ("predict model.txt new.csv --output predictions.xlsx", ".csv or .parquet"),
     ],
 )
@@ -89,6 +91,32 @@ def test_error_names_its_cause(run, line, cause):
     os.mkfifo("pipe.csv")
 
     assert cause in run.fails(line)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target zero", "--target has only one class"),
+        ("--target churn --weight zero", "Every --weight is zero"),
+        ("--target churn --weight debt", "X y/y.csv: Row 3 of the data has '-1' in column 'debt'"),
+        ("--target churn --eval held.csv", "--target of --eval held.csv has the label 2"),
+        ("--target churn --cv 1", "--cv is 1"),
+        ("--target churn --cv --decay-rate .5", "Leave out --decay-rate, or drop --cv."),
+        ("--target churn --memory-limit 1KiB", "1,024 are free or allowed. Raise --memory-limit"),
+        ("--target churn --objective best", "Pass --objective with either library's name"),
+        ("--target 'a y or cv=2'", "There is no column 'a y or cv=2'."),
+    ],
+)
+def test_errors_speak_of_options_and_leave_the_user_s_text_alone(run, rows, options, message):
+    Path("X y").mkdir()
+    rows.assign(zero=0, debt=1 - rows.index).to_csv("X y/y.csv")
+    rows.assign(churn=2).to_csv("held.csv")
+
+    assert message in run.fails(f"refit model.txt 'X y' --output out.txt {options}")
+
+
+def test_path_that_is_spelled_like_a_keyword_stays_a_path(run):
+    assert "error: y does not exist" in run.refit_fails("y")
 
 
 class _MakesAFolder:

@@ -1,6 +1,5 @@
 """The ``transferboost-gpu`` command."""
 
-import re
 import signal
 import sys
 import warnings
@@ -11,9 +10,9 @@ from threading import current_thread, main_thread
 from typing import Any
 
 from ..errors import require
-from ..report.tables import printable
 from .arguments import PROGRAM, build_parser
 from .devices import show_devices
+from .messages import reword
 
 __all__ = ["main"]
 
@@ -36,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _say("error", error, arguments)
             return 1
         except MemoryError:
-            _say("error", "Memory ran out. Pass fewer rows, or set memory_limit=BYTES.", arguments)
+            _say("error", "Memory ran out. Pass fewer rows, or set --memory-limit.", arguments)
             return 1
         except KeyboardInterrupt:
             print(f"{PROGRAM}: interrupted", file=sys.stderr)
@@ -80,12 +79,4 @@ def _run(arguments: Namespace) -> None:
 
 
 def _say(level: str, message: Any, arguments: Namespace) -> None:
-    """Print a message on one line, with the library's keywords spelled as options."""
-
-    def as_option(match: re.Match[str]) -> str:
-        if match[1] not in vars(arguments):
-            return match[0]
-        return f"--{match[1].replace('_', '-')}{' ' if match[2] else ''}"
-
-    text = re.sub(r"(?<= )(\w+)=(?=([^\s,.]?))", as_option, " ".join(str(message).splitlines()))
-    print(f"{PROGRAM}: {level}: {printable(text)}", file=sys.stderr)
+    print(f"{PROGRAM}: {level}: {reword(message, arguments)}", file=sys.stderr)

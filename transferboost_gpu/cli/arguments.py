@@ -15,7 +15,11 @@ from ..options import Options
 PROGRAM = "transferboost-gpu"
 SETTINGS = [field.name for field in dataclasses.fields(Options)]
 
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS = {"": 1} | {
+    prefix + binary: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for binary, base in (("", 1000), ("i", 1024))
+}
 
 
 class _Parser(ArgumentParser):
@@ -104,8 +108,8 @@ def _add_refit(parser: ArgumentParser) -> None:
         metavar="FOLDS",
         type=int,
         nargs="?",
-        const=5,
-        help="choose by cross-validation how much to keep and shrink; 5 folds if no number follows",
+        const=True,
+        help="cross-validate how much to keep and shrink; by default the rows decide the folds",
     )
     add("--early-stopping-rounds", metavar="N", type=int, help="judged on the last --eval")
     add("--groups", metavar="COLUMN", help="with --cv, keep the rows of a group in one fold")
@@ -195,7 +199,7 @@ def _numbers(text: str) -> float | list[float]:
 
 
 def _bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d+)?) ?([kmgt]?)b?", text.lower())
+    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d+)?) ?([kmgt]i?|)b?", text.lower())
     if not match or not math.isfinite(size := float(match[1]) * _UNITS[match[2]]):
         raise ArgumentTypeError(f"{text!r} is not a size such as 500MB or 8GB")
     return int(size)

@@ -60,7 +60,7 @@ def to_numbers(cells: Cells, decimal: str) -> pa.Array:
     words = _words(text)
     cells.refuse(
         pc.invert(_is_numeric(words)),
-        f"which is not a number with the decimal mark {decimal!r}. Correct it, or leave it empty.",
+        f"which is not a number with the decimal mark {decimal!r}. Correct it.",
     )
     if pc.any(pc.match_substring_regex(words, f"[{_GROUP_MARKS}]")).as_py():
         words = pc.replace_substring_regex(words, f"[{_GROUP_MARKS}]", "")

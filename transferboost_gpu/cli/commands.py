@@ -17,13 +17,14 @@ from ..settings import choose_objective
 from ..source import Source
 from .arguments import SETTINGS, given
 from .columns import Wanted, few
-from .dataset import Dataset, check_same_order
-from .delimited import Dialect
+from .dataset import PARQUET_SUFFIXES, Dataset, check_same_order
+from .delimited import COMPRESSIONS, Dialect
 from .outputs import check_outputs
 from .predictions import check_suffix, write_predictions
-from .targets import Column, read_classes, read_numbers
+from .targets import Column, read_classes, read_numbers, read_weights
 
 _RESOURCES = ("device", "n_jobs", "memory_limit")
+_DATA_SUFFIXES = (".csv", ".tsv", *PARQUET_SUFFIXES, *COMPRESSIONS)
 
 
 def refit(arguments: Namespace) -> None:
@@ -32,7 +33,14 @@ def refit(arguments: Namespace) -> None:
     if arguments.early_stopping_rounds is not None and not arguments.eval:
         raise ValueError("--early-stopping-rounds needs rows to judge by. Add --eval DATA.")
     paths = [arguments.data, *arguments.eval]
-    _check_paths(arguments, given(arguments, "output", "report"), paths)
+    outputs = given(arguments, "output", "report")
+    _check_paths(arguments, outputs, paths)
+    for name, path in outputs.items():
+        if path.suffix.lower() in _DATA_SUFFIXES:
+            raise ValueError(
+                f"--{name} {path} is named as a data file, which refit does not write. "
+                "End it in .json, or for a model also in .ubj or .txt."
+            )
     source = api.load(arguments.model)
     settings = given(arguments, *SETTINGS)
     objective = choose_objective(source, Options.of(settings))
@@ -50,12 +58,14 @@ def refit(arguments: Namespace) -> None:
     else:
         labels = [_numbers(table, targets) for table in tables]
     (X, y, weight, margin), *held_out = (
-        (dataset.batches(), y, _numbers(table, weights), _numbers(table, margins))
+        (dataset.batches(), y, read_weights(table.get(arguments.weight)), _numbers(table, margins))
         for dataset, table, y in zip(datasets, tables, labels, strict=True)
     )
     keywords = settings | given(
         arguments, *_RESOURCES, "missing", "progress", "early_stopping_rounds", "cv", "random_state"
     )
+    if arguments.cv is True:
+        del keywords["cv"]
     if groups:
         (keywords["groups"],) = read_classes([tables[0][groups[0]]], None)
     if held_out:

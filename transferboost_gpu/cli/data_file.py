@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .cells import Cells, LabelKind
-from .columns import Key, Wanted
+from .columns import Key, Wanted, few
 
 Block: TypeAlias = tuple[int, dict[Key, Cells]]
 """The number of some consecutive rows, and their cells by column."""
@@ -35,7 +36,7 @@ class DataFile(ABC):
         try:
             self.positions = wanted.locate(header)
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+            raise ValueError(f"{path}: {error}{_note_on_folders(path, header)}") from error
         self.labels = list(
             schema.names or (header[self.positions[i]].strip() for i in range(schema.n_features))
         )
@@ -65,6 +66,17 @@ class DataFile(ABC):
 
     @abstractmethod
     def label_kind(self, cells: Cells) -> LabelKind: ...
+
+
+def _note_on_folders(path: Path, header: Sequence[str]) -> str:
+    """Explain the absence of the columns by which a dataset was partitioned, as in year=2026."""
+    keys = [unquote(name.partition("=")[0]) for name in path.parent.parts if "=" in name]
+    if not (absent := [key for key in keys if key not in header]):
+        return ""
+    return (
+        f" Folder names give no column, so {few(absent)} cannot be read from them. "
+        "Write the data again with each needed column inside the files."
+    )
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from .delimited import COMPRESSIONS, DelimitedFile, Dialect
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 def list_files(path: Path) -> list[Path]:
@@ -34,6 +35,11 @@ def _below(folder: Path) -> Iterator[Path]:
         return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
     for path in sorted(sorted(folder.iterdir()), key=in_natural_order):
+        if path.name in _TABLE_LOGS:
+            raise ValueError(
+                f"{folder} is a {_TABLE_LOGS[path.name]} table, whose files also hold deleted and "
+                "outdated rows. Export its current rows as Parquet."
+            )
         # Hidden files, Spark's markers and empty parts, and Excel's lock files hold no rows.
         if path.name.startswith((".", "_", "~$")):
             continue

@@ -24,6 +24,15 @@ def read_numbers(columns: Sequence[Column]) -> Host | None:
     return np.column_stack(arrays) if len(arrays) > 1 else next(iter(arrays), None)
 
 
+def read_weights(column: Column | None) -> Host | None:
+    if column is None:
+        return None
+    runs = [_numbers(*run) for run in column]
+    for (_, cells), weights in zip(column, runs, strict=True):
+        cells.refuse(pa.array(weights < 0), "which is a negative weight. Make it 0 or more.")
+    return np.concatenate(runs)
+
+
 def _numbers(file: DataFile, cells: Cells) -> Host:
     values = file.numbers(cells)
     cells.refuse(pc.invert(pc.is_finite(values).fill_null(False)), _NO_VALUE)
