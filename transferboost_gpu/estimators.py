@@ -75,7 +75,8 @@ class _TransferEstimator(BaseEstimator):
         """
         for name in _FITTED:
             self.__dict__.pop(name, None)
-        if groups is not None and self.cv is None:
+        validates = self.cv is not None and self.cv is not False
+        if groups is not None and not validates:
             raise ValueError("groups only serves to split rows. Set cv=, or leave groups out.")
         source = load(self.model)
         self._check_rows(source, X, y=y, reset=True)
@@ -91,15 +92,15 @@ class _TransferEstimator(BaseEstimator):
             "eval_set": eval_set,
             "groups": groups,
         }
-        del keywords["model"], keywords["random_state"]
+        del keywords["model"], keywords["cv"], keywords["random_state"]
         keywords = {name: value for name, value in keywords.items() if value is not None}
-        if self.cv is None:
-            result = refit(source, X, y, **keywords)
-        else:
+        if validates:
             from .cv import refit_cv
 
-            keywords["cv"] = None if self.cv is True else self.cv
-            result = refit_cv(source, X, y, random_state=self.random_state, **keywords)
+            folds = None if self.cv is True else self.cv
+            result = refit_cv(source, X, y, cv=folds, random_state=self.random_state, **keywords)
+        else:
+            result = refit(source, X, y, **keywords)
         self.result_: RefitResult = result
         self._fitted_device = self.device
         return self
@@ -121,7 +122,9 @@ class _TransferEstimator(BaseEstimator):
         # What a Pipeline takes, such as a vector of texts, is for its first step to judge.
         if type(X) is np.ndarray and not isinstance(source, PipelineSource):
             check_array(X, dtype=None, ensure_all_finite=False, estimator=self, input_name="X")
-        validate_data(self, X, skip_check_array=True, **options)
+        # A fit on batches recorded no columns to compare with. The refit checks them itself.
+        if options["reset"] or hasattr(self, "n_features_in_"):
+            validate_data(self, X, skip_check_array=True, **options)
 
     def _predict(self, X: Any, raw: bool, base_margin: Any) -> Host:
         check_is_fitted(self)

@@ -289,6 +289,20 @@ def test_cv_true_takes_the_default_folds():
     assert_array_equal(estimator.predict(X), tb.refit_cv(model, X, SCORE).predict(X))
 
 
+def test_cv_false_is_a_plain_refit():
+    model = regressor("lightgbm")
+    estimator = tb.TransferRegressor(model, cv=False).fit(X, SCORE)
+    assert_array_equal(estimator.predict(X), tb.refit(model, X, SCORE).predict(X))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fit_on_batches_of_frames_predicts_a_frame_without_a_warning():
+    old, new = (pd.DataFrame(rows, columns=list("abcd")) for rows in (X_OLD, X))
+    model = unfitted("lightgbm").fit(old, Y_OLD)
+    estimator = tb.TransferClassifier(model).fit(iter([new[:90], new[90:]]), Y)
+    assert_allclose(estimator.predict_proba(new), estimator.model_.predict_proba(new))
+
+
 def test_early_stopping_and_base_margins_reach_the_refit():
     model, margin = regressor("lightgbm"), X[:, 3]
     given = {"base_margin": margin, "eval_set": [(X, -SCORE, None, margin)]}
