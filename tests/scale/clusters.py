@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ dd = pytest.importorskip("dask.dataframe")
 def local_client(**options):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", **options}
     with (
+        # Dask would otherwise look up a route to a public address, to name in-process workers by.
+        mock.patch.object(distributed.comm.inproc.global_manager, "_ip", "127.0.0.1"),
         distributed.LocalCluster(
             silence_logs=logging.CRITICAL,
             dashboard_address=None,

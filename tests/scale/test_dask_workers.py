@@ -56,13 +56,11 @@ def test_workers_with_gpus_agree_with_one_piece(cuda_device, client):
 
 
 @pytest.mark.parametrize(("protocol", "n_workers"), [("inproc://", 6), ("tls://", 2)])
-def test_sums_travel_by_the_clusters_own_protocol(protocol, n_workers, monkeypatch):
+def test_sums_travel_by_the_clusters_own_protocol(protocol, n_workers):
     if protocol == "tls://":
         pytest.importorskip("cryptography")
         options = {"protocol": protocol, "security": True}
     else:
-        # Dask would otherwise look for a route off this machine, to name its workers by.
-        monkeypatch.setattr(distributed.comm.inproc.global_manager, "_ip", "127.0.0.1")
         options = {"protocol": protocol, "host": None, "worker_dashboard_address": "127.0.0.1:0"}
     X, y = numbers()
     ends = range(500, 3000, 500)
