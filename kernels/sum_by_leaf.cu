@@ -4,9 +4,7 @@
 //   margins  (n_outputs, n_rows)
 //   labels   (1 or n_outputs, n_rows), rows `label_stride` apart
 //   weights  (n_rows,) if WEIGHTED
-//   totals   (WORDS, leaves of the summed trees)  output, cleared by the caller
-//
-// The two numbers are summed times `first_scale` and `second_scale`, which are powers of two.
+//   totals   (ALL_WORDS, leaves of the summed trees)  output, cleared by the caller
 //
 // Launch: any number of blocks for each group of `trees_per_group` summed trees. With more than
 // one group, no trees may be added, as groups read the same margins.
@@ -24,13 +22,24 @@ struct Terms {
     double first, second;
 };
 
-// Where a thread's sums go: word w of slot s is at words[w * stride + s * replicas].
+// Where a thread's sums go: word w of slot s is at words[w * stride + s * replicas], or for
+// words from WORDS on at totals[w * totals_stride + s].
 template <typename Word, typename Index>
 struct Accumulator {
     Word* words;
     Index stride;
     int replicas;
-    Terms scale;
+    u64* totals;
+    i64 totals_stride;
+
+    __device__ __forceinline__ void add_term(Index slot, int sum, double term) const {
+        if (__builtin_expect(near_position(term) < NEAR_POSITIONS, 1)) {
+            add_near(words + slot * replicas, stride, sum, term);
+        } else if (term != 0) {
+            add_to_word(words + slot * replicas + FAR_COUNT_WORD * stride, 1);
+            add_far(totals + slot, totals_stride, sum, term);
+        }
+    }
 
     // Neighbours in one leaf are merged first. Quads are fixed by the row number alone, so this
     // rounding is the same for every launch shape. `terms_at(i)` gives the terms of its row i.
@@ -47,10 +56,10 @@ struct Accumulator {
             second += terms.second;
             ++n_merged;
             if (i >= count || (i + 1 < count && leaf.at[(i + 1) % QUAD] == leaf.at[i])) continue;
-            Word* slot = words + (first_slot + (Index)leaf.at[i]) * replicas;
-            add_term(slot, stride, 0, first * scale.first);
-            add_term(slot, stride, LIMBS, second * scale.second);
-            add_to_word(slot + COUNT_WORD * stride, n_merged);
+            const Index slot = first_slot + (Index)leaf.at[i];
+            add_term(slot, 0, first);
+            add_term(slot, 1, second);
+            add_to_word(words + slot * replicas + COUNT_WORD * stride, n_merged);
             first = second = n_merged = 0;
         }
     }
@@ -103,8 +112,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     const i64* __restrict__ leaf_start, const double* __restrict__ value, int added_begin,
     int added_end, int summed_begin, int summed_end, int trees_per_group, int replicas,
     int backwards, double* margins, i64 n_rows, int n_outputs, const Label* __restrict__ labels,
-    i64 label_stride, int one_hot, const double* __restrict__ weights, u64* totals,
-    double first_scale, double second_scale CONSTANT_PARAMETERS)
+    i64 label_stride, int one_hot, const double* __restrict__ weights, u64* totals
+    CONSTANT_PARAMETERS)
 {
     extern __shared__ __align__(16) unsigned char shared[];
     const Trees trees = {
@@ -123,7 +132,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     const Leaf* added_leaves = trees.leaves_of(added_tree);
     const Leaf* summed_leaves = trees.leaves_of(begin);
 
-    const Terms scale = {first_scale, second_scale};
 #if SHARED_SUMS
     int* words = (int*)shared;
     const int n_slots = (int)(leaf_start[end] - first_leaf), stride = n_slots * replicas;
@@ -137,9 +145,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) sum_by_leaf(
     }
     __syncthreads();
     const Accumulator<int, int> sums = {
-        words + (threadIdx.x & (replicas - 1)), stride, replicas, scale};
+        words + (threadIdx.x & (replicas - 1)), stride, replicas, totals, totals_stride};
 #else
-    const Accumulator<u64, i64> sums = {totals, totals_stride, 1, scale};
+    const Accumulator<u64, i64> sums = {totals, totals_stride, 1, totals, totals_stride};
 #endif
 
     const auto one_tree = [&](i64 row, int count, bool wide) {

@@ -7,7 +7,7 @@ import pytest
 
 from transferboost_gpu.backends.cuda import LaunchShapes, open_device
 from transferboost_gpu.backends.cuda.runtime import Card
-from transferboost_gpu.backends.cuda.summer import WORDS, finish_source, plan_sums
+from transferboost_gpu.backends.cuda.summer import ALL_WORDS, finish_source, plan_sums
 from transferboost_gpu.backends.cuda.walker import plan_walk
 
 CARDS = [
@@ -30,8 +30,8 @@ def finish(cuda_device):
     """A kernel that lacks only its ``sums``, and the array module."""
     backend = open_device(None)
     with backend.activate():
-        totals = backend.xp.zeros(4 * WORDS, np.uint64)
-        sizes = {"n_slots": 4, "n_leaves": 4, "first_leaf": 0, "first_scale": 1, "second_scale": 1}
+        totals = backend.xp.zeros(4 * ALL_WORDS, np.uint64)
+        sizes = {"n_slots": 4, "n_leaves": 4, "first_leaf": 0}
         yield backend._runtime.kernel(finish_source(), totals=totals, **sizes), backend.xp
 
 

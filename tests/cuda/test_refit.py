@@ -66,6 +66,23 @@ def test_hessians_of_any_size_agree_with_numpy(cuda_device, size):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * expected.std())
 
 
+def test_hessians_that_vanish_only_at_first_agree_with_numpy(cuda_device):
+    source, X, y = problem("squared", n_rounds=12)
+    start = np.full(len(y), -200.0)
+    options = {"base_margin": start, "max_delta_step": 20, "learning_rate": 1, "reg_lambda": 0}
+    options["objective"] = lambda xp, margin, y: (xp.exp(margin) - y, xp.exp(margin))
+
+    found, expected = (
+        tb.refit(source, X, np.abs(y) + 1, device=device, **options).predict(
+            X, raw=True, base_margin=start
+        )
+        for device in (cuda_device, "numpy")
+    )
+
+    assert 0 < np.median(expected) < 2
+    assert_agree(found, expected)
+
+
 @pytest.mark.parametrize("kind", ["binary", "3"])
 def test_every_run_and_launch_shape_gives_the_same_bits(cuda_device, kind):
     source, X, y = problem(kind)

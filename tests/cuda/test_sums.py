@@ -21,7 +21,7 @@ ROUNDS = {
     "weighted, two-byte leaves": {"leaves_per_tree": [300, 7], "weighted": True},
     "softmax": {"leaves_per_tree": [9, 1, 4] * 2, "outputs": (0, 1, 2), "softmax": True},
     "parallel trees": {"leaves_per_tree": [5] * 8, "outputs": (0, 0, 1, 1), "weighted": True},
-    "several groups": {"leaves_per_tree": [250] * 24, "outputs": (0, 1, 2) * 4, "softmax": True},
+    "several groups": {"leaves_per_tree": [250] * 36, "outputs": (0, 1, 2) * 6, "softmax": True},
 }
 
 
@@ -84,7 +84,7 @@ def test_trees_too_large_for_shared_memory_are_summed(cuda_device, rng):
 
 @pytest.mark.parametrize("shared_sums", [True, False])
 def test_every_leaf_is_accurate_at_its_own_scale(cuda_device, rng, shared_sums):
-    scales = np.array([1e-35, 1e-16, 1e-9, 1e-6, 1.0, 200.0, 1e9, 1e21, 1e28])
+    scales = np.array([1e-290, 1e-35, 1e-17, 1e-9, 1e-6, 1.0, 200.0, 1e9, 1e21, 1e28, 1e302])
     leaf = rng.integers(len(scales), size=30_000)
     first = scales[leaf] * rng.normal(size=len(leaf))
     second = scales[leaf] * 10 ** rng.uniform(0, 1, len(leaf))
@@ -110,33 +110,42 @@ def test_terms_of_any_size_are_summed_as_those_near_one(cuda_device, rng, expone
     np.testing.assert_array_equal(found, np.ldexp(near_one, exponents))
 
 
-@pytest.mark.parametrize(("later", "expected"), [(3e9, 6e9), (1e50, np.nan)])
-def test_sums_that_begin_at_zero_keep_the_usual_range(cuda_device, rng, later, expected):
+@pytest.mark.parametrize("shared_sums", [True, False])
+@pytest.mark.parametrize("sizes", [(1e-200, 1.0), (0.0, 1e50), (1e-90, 1e200), (1e50, 1e60)])
+def test_a_round_is_accurate_whatever_the_size_of_the_last(cuda, rng, sizes, shared_sums):
     case = random_rounds(rng, [1, 1], 2)
-    case.margin, case.value = np.array([[1.0, -1.0]]), np.array([later, 0.0])
+    case.margin, case.value = np.full((1, 2), sizes[0]), np.array([sizes[1], 0.0])
     case.formula = Formula(pass_through)
 
-    sums, _ = run_passes(open_with(cuda_device), case)
+    sums, _ = run_passes(open_with(cuda, shared_sums=shared_sums, **SMALL_BLOCKS), case)
 
-    np.testing.assert_array_equal(sums[0], [0.0, expected])
+    np.testing.assert_allclose(sums[0], 2 * np.cumsum(sizes), rtol=TERM_ERROR)
+
+
+def test_a_round_of_many_trees_is_summed_in_passes_of_bounded_memory(emulated, rng):
+    case = random_rounds(rng, [250] * 600, 300, outputs=(0,) * 300)
+
+    assert_same_passes(open_with("cuda"), case)
+
+    assert emulated.launches["finish_sums"] == 10 and emulated.peak_bytes < 25e6
 
 
 def test_carries_run_through_the_limbs_and_back(cuda, rng):
     # Terms at the top of their limbs overflow them every other add, and then cancel exactly.
     large = np.repeat([255.0, -255.0, 2.0**40 - 2.0**20, 2.0**20 - 2.0**40], 1000)
-    terms = np.append(large, [2.0**-60, 2.0**-61])
+    terms = np.append(large, [2.0**-54, 2.0**-55])
     leaf = np.arange(len(terms)) % 2
 
     backend = open_with(cuda, replica_bytes=1, **SMALL_BLOCKS)
     sums, _ = run_passes(backend, case_of_terms(rng, terms, -np.abs(terms), leaf))
 
-    assert sums[0].tolist() == [2.0**-60, 2.0**-61]
+    assert sums[0].tolist() == [2.0**-54, 2.0**-55]
     assert sums[1].tolist() == [-1000 * (255 + 2.0**40 - 2.0**20)] * 2
 
 
 def test_no_launch_shape_changes_a_bit(cuda_device, rng):
     leaf = np.where(rng.random(9001) < 0.9, 0, rng.integers(40, size=9001))
-    terms = rng.normal(size=(2, 9001)) * 10 ** rng.uniform(-6, 6, (2, 9001))
+    terms = rng.normal(size=(2, 9001)) * 10 ** rng.uniform(-25, 25, (2, 9001))
     case = case_of_terms(rng, *terms, leaf)
     shapes = [{}, {}, SMALL_BLOCKS, {"replica_bytes": 1}, {"shared_sums": False}]
 
@@ -148,12 +157,12 @@ def test_no_launch_shape_changes_a_bit(cuda_device, rng):
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("shared_sums", [True, False])
 def test_a_term_that_is_not_finite_makes_its_leaf_nan(cuda_device, rng, bad, shared_sums):
-    first = np.array([1.0, bad, 2.0, 1e-300, 4.0])
+    first = np.array([1.0, bad, 2.0, 2.0**-1000, 4.0])
     case = case_of_terms(rng, first, np.ones(5), np.array([0, 1, 1, 2, 0]))
 
     sums, _ = run_passes(open_with(cuda_device, shared_sums=shared_sums), case)
 
-    np.testing.assert_array_equal(sums[0], [5.0, np.nan, 0.0])
+    np.testing.assert_array_equal(sums[0], [5.0, np.nan, 2.0**-1000])
     assert sums[2].tolist() == [2, 2, 1]
 
 

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, Host
+from ...arrays import Array
 from ...tracing import Program, trace
 from ..base import Formula, Targets, Trees, Window
 from .launch import Kernel
 from .leaves import QUAD, add_leaves, tree_arguments, window_arguments
 from .runtime import Card, Runtime
-from .scales import settle_scales
 from .shapes import LaunchShapes, ceil_divide, floor_power_of_two
 from .sources import Source, assemble, constants_of
 
-WORDS = 22
-"""The words that one leaf has in an accumulator; see ``accumulator.cuh``."""
+WORDS, ALL_WORDS = 14, 143
+"""The words that one leaf has in shared memory, and in global; see ``accumulator.cuh``."""
 
+_LEAVES_PER_PASS = 1 << 14  # bounds the accumulator of a round of many trees
+_WORD_SWITCHES = {"WORDS": WORDS, "ALL_WORDS": ALL_WORDS}
 _FINISH_THREADS = 128
 _MOST_ROWS_PER_BLOCK = 1 << 30  # a block counts rows in 32 bits
 _WARP = 32
@@ -68,7 +69,7 @@ def sum_source(
 ) -> Source:
     switches = {
         "THREADS": threads,
-        "WORDS": WORDS,
+        **_WORD_SWITCHES,
         "ONE_TREE": one_tree,
         "MANY_OUTPUTS": not one_tree,
         "SHARED_SUMS": shared_sums,
@@ -80,7 +81,7 @@ def sum_source(
 
 @functools.cache
 def finish_source() -> Source:
-    return assemble("finish_sums", {}, {"THREADS": _FINISH_THREADS, "WORDS": WORDS})
+    return assemble("finish_sums", {}, {"THREADS": _FINISH_THREADS, **_WORD_SWITCHES})
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +119,6 @@ class CudaSummer:
         self._finish = runtime.kernel(finish_source(), sums=sums, n_leaves=sums.shape[1])
         self._passes: dict[tuple[int, bool], _Pass] = {}
         self._backwards = False
-        self._sums = sums
-        self._scales: dict[str, float] = {}
 
         per_row = [margin, targets.label] + ([] if targets.weight is None else [targets.weight])
         if any(array.shape[-1] != margin.shape[1] for array in per_row):
@@ -133,23 +132,9 @@ class CudaSummer:
     def __call__(self, window: Window, added: range, summed: range) -> None:
         if not summed:
             add_leaves(self._runtime, self._trees, window, added, self._margin)
-        elif self._scales:
-            self._sum(window, added, summed)
-        else:
-            self._sum_and_settle_scales(window, added, summed)
-
-    def _sum_and_settle_scales(self, window: Window, added: range, summed: range) -> None:
-        """The one pass that the host waits for. Usual data needs no second try."""
-        leaves = slice(self._leaf_start[summed.start], self._leaf_start[summed.stop])
-
-        def measure(scales: Host) -> Host:
-            nonlocal added
-            self._scales = dict(zip(("first_scale", "second_scale"), scales.tolist(), strict=True))
-            self._sum(window, added, summed)
-            added = range(0)
-            return np.abs(self._runtime.download(self._sums[:2, leaves])).max(axis=1) * scales
-
-        settle_scales(measure)
+        step = max(_LEAVES_PER_PASS // self._most_leaves, 1)
+        for first in range(0, len(summed), step):
+            self._sum(window, range(0) if first else added, summed[first : first + step])
 
     def _sum(self, window: Window, added: range, summed: range) -> None:
         key = len(summed), self._is_plain and len(summed) == 1 and len(added) <= 1
@@ -162,9 +147,9 @@ class CudaSummer:
 
         first_leaf = self._leaf_start[summed.start]
         n_slots = self._leaf_start[summed.stop] - first_leaf
-        if self._totals.size < WORDS * n_slots:
+        if self._totals.size < ALL_WORDS * n_slots:
             n_reserved = min(len(summed) * self._most_leaves, self._leaf_start[-1])
-            self._totals = self._runtime.cupy.zeros(WORDS * n_reserved, np.uint64)
+            self._totals = self._runtime.cupy.zeros(ALL_WORDS * n_reserved, np.uint64)
         launch.kernel(
             launch.blocks,
             launch.threads,
@@ -175,7 +160,6 @@ class CudaSummer:
             summed_end=summed.stop,
             backwards=self._backwards,
             totals=self._totals,
-            **self._scales,
             **window_arguments(self._trees, window, self._margin.shape[1], added, summed),
         )
         launch.kernel.forget("leaves")
@@ -186,7 +170,6 @@ class CudaSummer:
             totals=self._totals,
             n_slots=n_slots,
             first_leaf=first_leaf,
-            **self._scales,
         )
 
     def _prepare(self, leaf: np.dtype, n_trees: int, one_tree: bool) -> _Pass:
