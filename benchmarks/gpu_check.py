@@ -1,6 +1,7 @@
 """Everything that only a real GPU can show: the tests, NVIDIA's sanitizer and the benchmark.
 
 It installs nothing, and stops within eight minutes. A step that fails does not stop the others.
+Only the standard library is imported until all that is needed is known to be there.
 """
 
 import importlib.util
@@ -12,14 +13,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from transferboost_gpu import DeviceError
-from transferboost_gpu.backends import choose_backend
-
-from .gpu_cases import usable_cores
-
 ALLOWED_SECONDS = 470
 _ROOT = Path(__file__).parents[1]
-_NEEDED = ["pytest", "xgboost", "lightgbm"]
+_NEEDED = [
+    *("narwhals", "numpy", "orjson", "platformdirs", "psutil", "tqdm"),
+    *("cupy", "lightgbm", "pytest", "scipy", "xgboost"),
+]
 _MOST_WORKERS = 8  # each holds a CUDA context of about half a gigabyte
 
 
@@ -33,6 +32,8 @@ class Step:
 
 
 def plan_steps() -> list[Step]:
+    from .gpu_cases import usable_cores
+
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     tests = [*pytest, "-m", "gpu"]
     if importlib.util.find_spec("xdist"):
@@ -68,13 +69,20 @@ def run_step(step: Step, seconds_left: float) -> str:
 
 def main() -> int:
     deadline = time.monotonic() + ALLOWED_SECONDS
+    if missing := [name for name in _NEEDED if not importlib.util.find_spec(name)]:
+        print(
+            f'FAILED: this check needs {", ".join(missing)}. Run: pip install ".[test,cuda13]", '
+            "or with cuda12 if nvidia-smi shows CUDA 12."
+        )
+        return 1
+
+    from transferboost_gpu import DeviceError
+    from transferboost_gpu.backends import choose_backend
+
     try:
         print(f"Checking {choose_backend('cuda', None).describe()}")
     except DeviceError as error:
         print(f"FAILED: this check needs a CUDA GPU. {error}")
-        return 1
-    if missing := [name for name in _NEEDED if not importlib.util.find_spec(name)]:
-        print(f'FAILED: this check needs {", ".join(missing)}. Run: pip install ".[test]"')
         return 1
 
     outcomes = {step.name: run_step(step, deadline - time.monotonic()) for step in plan_steps()}

@@ -14,13 +14,15 @@ os.environ.setdefault("NUMBA_NUM_THREADS", "4")
 
 import pytest
 
-from tests import emulator
+from tests import emulator, optional
 from transferboost_gpu.backends import choose_backend
 
 CUDA_TARGETS = ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 def pytest_configure(config):
+    # This file's own hooks would not be asked about a folder whose conftest fails to load.
+    config.pluginmanager.register(optional)
     config.addinivalue_line("markers", "gpu: runs on a real CUDA GPU")
     config.addinivalue_line("markers", "small: has inputs that a race checker can afford")
 

@@ -1,7 +1,10 @@
 """The scripts that are meant for a real GPU run, check their results and report failures."""
 
 import re
+import subprocess
 import sys
+import tomllib
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -13,6 +16,7 @@ from benchmarks.gpu_check import Step
 xgboost = pytest.importorskip("xgboost")
 pytest.importorskip("lightgbm")
 
+ROOT = Path(__file__).parents[2]
 TINY = ["--rows", "900", "--columns", "3", "--trees", "3", "--patience", "0"]
 
 
@@ -89,6 +93,33 @@ def test_with_no_gpu_the_scripts_fail_at_once(emulated, capsys, monkeypatch, mai
     assert main() == 1
 
     assert "needs a CUDA GPU. No CUDA GPU is visible" in capsys.readouterr().out
+
+
+def test_the_check_names_every_missing_package_at_once():
+    without_packages = [sys.executable, "-E", "-S", "-m", "benchmarks.gpu_check"]
+
+    done = subprocess.run(without_packages, cwd=ROOT, capture_output=True, text=True)
+
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = {re.match(r"\w+", line)[0] for line in declared} | {"cupy", "pytest", "xgboost"}
+    assert needed <= set(re.findall(r"\w+", done.stdout))
+    assert done.returncode == 1 and not done.stderr
+
+
+@pytest.mark.parametrize(("ci", "outcome"), [("", "2 skipped, 1 error"), ("true", "2 errors")])
+def test_outside_ci_an_absent_optional_package_is_a_skip(tmp_path, monkeypatch, ci, outcome):
+    absent = "import sys; sys.modules['polars'] = None; import polars"
+    (tmp_path / "test_module.py").write_text(absent)
+    (tmp_path / "test_function.py").write_text(f"def test_it(): {absent}")
+    (tmp_path / "test_misspelt.py").write_text("import transferboost_gpu.polars")
+    monkeypatch.setenv("CI", ci)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.conftest", tmp_path]
+
+    done = subprocess.run(
+        [*command, "--continue-on-collection-errors"], cwd=ROOT, capture_output=True, text=True
+    )
+
+    assert outcome in done.stdout.splitlines()[-1]
 
 
 def test_the_check_runs_every_step_and_fails_if_one_does(emulated, capsys, monkeypatch):
