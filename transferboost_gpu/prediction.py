@@ -32,7 +32,8 @@ def find_leaf_ids(rows: RowSource, resources: Resources) -> Array:
             backend.name_leaves(window, *tables, ids[window.trees.start : window.trees.stop])
         return ids.T
 
-    return run_job(work, [rows], resources, 16, len(forest.leaf_id))
+    on_device = (rows.reader if rows.prepared is None else rows.prepared).on_device
+    return run_job(work, [rows], resources, 16 + 4 * n_trees * on_device, len(forest.leaf_id))
 
 
 def predict_rows(
