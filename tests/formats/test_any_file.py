@@ -43,6 +43,25 @@ def test_failed_save_leaves_the_earlier_file_whole(library, tmp_path, monkeypatc
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="This system has no named pipes.")
+def test_save_does_not_replace_a_pipe(tmp_path):
+    result = tb.refit(model_of("xgboost"), X_NEW, NEW["real"], device="numpy")
+    os.mkfifo(path := tmp_path / "pipe")
+
+    with pytest.raises(ValueError, match="ordinary file"):
+        result.save(path)
+    assert path.is_fifo()
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_text_of_a_model_is_not_mistaken_for_a_path(library, tmp_path):
+    model_of(library).save_model(path := tmp_path / "model.json")
+
+    with pytest.raises(TypeError, match=r"model\.encode\(\)"):
+        tb.load(path.read_text())
+    assert tb.load(path.read_text().encode()).schema.library == library
+
+
 def test_snapshot_keeps_intercepts_that_an_older_xgboost_would_misread(tmp_path, monkeypatch):
     document = json.loads(model_of("xgboost", "classes").save_raw("json"))
     document["learner"]["learner_model_param"]["base_score"] = "[1E0,2E0,4E0]"

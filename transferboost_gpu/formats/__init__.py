@@ -1,6 +1,7 @@
 """Reads a model of either library, and writes a refit to a file."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ def read_source(model: Any) -> Source:
     model = unfrozen(model)
     if isinstance(model, Source):
         return model
+    if isinstance(model, str) and re.match(r'tree\r?\n|\{\s*"', model):
+        raise TypeError(
+            "model is the text of a model, but a string is taken as a path. Pass model.encode()."
+        )
     if isinstance(model, str | os.PathLike):
         return _read_file(Path(model))
     if isinstance(model, bytes | bytearray):
@@ -89,6 +94,11 @@ def write_atomically(path: str | os.PathLike[str], data: bytes | bytearray) -> N
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a file that replaces ``path`` in one step, unless the block fails."""
     target = Path(path).resolve()
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(
+            f"{os.fspath(path)!r} is a folder, device or pipe, which a file must not replace. "
+            "Name an ordinary file."
+        )
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with temporary.open("xb") as file:
