@@ -85,13 +85,7 @@ def refit(
         rows = RowSource(source, X, missing, categories)
         problem, sample = pose(source, y, sample_weight, base_margin, options)
         held_out = read_evaluation_sets(
-            problem,
-            sample,
-            eval_set,
-            early_stopping_rounds,
-            missing,
-            categories,
-            prepared=rows.prepared,
+            problem, sample, eval_set, early_stopping_rounds, missing, categories, training=rows
         )
     resources = Resources(device, n_jobs, memory_limit)
     sets = [(rows, sample), *held_out]

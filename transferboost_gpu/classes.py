@@ -19,6 +19,21 @@ def known_classes(source: Source) -> Host | None:
     return old.classes
 
 
+def check_same_places(known: Host | None, classes: Host | None) -> None:
+    """Refuse to blend the leaves of one class into those of another."""
+    # Classes 0, 1, ... may be codes for any labels.
+    if known is None or classes is None or known.tolist() == list(range(len(known))):
+        return
+    place = {label: number for number, label in enumerate(known.tolist())}
+    for number, label in enumerate(classes.tolist()):
+        if place.get(label, number) != number:
+            raise ValueError(
+                f"decay_rate would blend in another class's leaves: {label!r} is class {number} "
+                f"of y, {list_some(classes)}, but class {place[label]} of the model, "
+                f"{list_some(known)}. Use the model's labels, or leave out decay_rate."
+            )
+
+
 def choose_classes(
     labels: Labels,
     loss: Loss,

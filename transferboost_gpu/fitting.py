@@ -33,8 +33,7 @@ def fit(
     team: Team = ALONE,
 ) -> RefitResult:
     """Refit on the first of ``sets``, and evaluate on the others."""
-    for rows, sample in sets:
-        rows.expect(sample.n_rows)
+    sets[0][0].expect(sets[0][1].n_rows)
     if problem.options.base_score is not None:
         given_intercept(problem)
     if sets[0][1].base_margin is not None:
@@ -121,17 +120,20 @@ def read_evaluation_sets(
     missing: float | None,
     categories: Any,
     team: Team = ALONE,
-    prepared: PreparedRows | None = None,
+    training: RowSource | None = None,
 ) -> list[tuple[RowSource, Sample]]:
     """Check ``eval_set`` and ``early_stopping_rounds``.
 
-    Rows are read as the training rows are: by the keywords, or as ``prepared`` ones were.
+    Rows are read as the ``training`` rows are, which may have been prepared with other keywords.
     """
     entries = evaluation_entries(eval_set, patience)
     if entries:
         _ = problem.score
 
-    sets, schema = [], None if prepared is None else prepared.schema
+    schema = None
+    if training is not None:
+        schema = training.reader.schema if training.prepared is None else training.prepared.schema
+    sets = []
     for number, (X, y, weight, base_margin) in enumerate(entries):
         if (base_margin is None) != (sample.base_margin is None):
             raise ValueError(
@@ -139,9 +141,12 @@ def read_evaluation_sets(
                 "base_margin= and (X, y, sample_weight, base_margin), or neither."
             )
         held_out = problem.encode(y, weight, base_margin, f"eval_set[{number}]", team)
-        if isinstance(X, PreparedRows):
-            rows = RowSource(problem.source, X)
-        else:
-            rows = RowSource(problem.source, X, missing, categories, schema, team.size > 1)
+        sentinel, lists = (None, None) if isinstance(X, PreparedRows) else (missing, categories)
+        try:
+            rows = RowSource(problem.source, X, sentinel, lists, schema, team.size > 1)
+            rows.expect(held_out.n_rows)
+        except (TypeError, ValueError) as error:
+            error.add_note(f"This is in eval_set[{number}].")
+            raise
         sets.append((rows, held_out))
     return sets

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Host
 from .backends.base import Formula
-from .classes import choose_classes, known_classes
+from .classes import check_same_places, choose_classes, known_classes
 from .forest import Layout
 from .labels import Labels, Sample, count_classes, read_base_margin, read_weights
 from .leaf_rule import LeafRule
@@ -177,6 +177,8 @@ def pose(
             "decay_rate blends in the source's leaves, which mean something else under this loss "
             "or number of classes. Leave it out, or use refit_cv."
         )
+    if options.decay_rate:
+        check_same_places(old.classes, classes)
     if options.base_score is not None and base_margin is not None:
         raise ValueError("base_margin takes the place of base_score. Pass only one of them.")
 

@@ -14,6 +14,9 @@ from .options import OBJECTIVE_HINT, Options
 from .orderings import split_orders
 from .source import Schema, Source, Training
 
+LOSS_DEFAULT = "default of the loss"
+"""The origin of a setting that is neither given nor inherited."""
+
 _WEIGHS_POSITIVES = {
     "xgboost": ("logistic", "one_vs_all", "squared", "gamma", "squared_log"),
     "lightgbm": ("logistic", "one_vs_all"),
@@ -73,7 +76,7 @@ def choose_training(
             origin[name] = "given"
             return given
         if not inherit:
-            origin[name] = "default of the loss"
+            origin[name] = LOSS_DEFAULT
             return default
         origin[name] = old.origin.get(name, "the source's")
         return getattr(old, name)
@@ -108,9 +111,12 @@ def choose_training(
             "as used in training (XGBoost's defaults are learning_rate=0.3, reg_lambda=1, "
             "reg_alpha=0)."
         )
-    if newton and options.reg_lambda is None and reg_lambda < mean_weight:
-        origin["reg_lambda"] = f"the mean sample weight, as the source's {reg_lambda:g} is less"
-        reg_lambda = mean_weight
+    unfloored = None
+    if newton and options.reg_lambda is None:
+        reg_lambda = reg_lambda if old.unfloored_lambda is None else old.unfloored_lambda
+        if reg_lambda < mean_weight:
+            origin["reg_lambda"] = f"the mean sample weight, as the source's {reg_lambda:g} is less"
+            reg_lambda, unfloored = mean_weight, reg_lambda
     training = Training(
         learning_rate=_rate_per_round(rate, options.learning_rate is not None, source, layout),
         reg_lambda=reg_lambda,
@@ -127,6 +133,7 @@ def choose_training(
         ),
         cat_l2=choose("cat_l2", 0.0, newton),
         path_smooth=choose("path_smooth", 0.0, newton),
+        unfloored_lambda=unfloored,
         origin=origin,
     )
     if training.is_unbalance and training.scale_pos_weight != 1:

@@ -39,6 +39,26 @@ class Schema:
     unplaced_categories: Sequence[Sequence[Any]] = ()
     missing: float = math.nan
 
+    def differs_from(self, used: "Schema", before: "Schema") -> str | None:
+        """Name what this model would read otherwise than rows were read, if anything.
+
+        They were read by ``used``: another model's schema, ``before``, and the user's keywords.
+        Those keywords hold for this model too, and what it does not know cannot differ.
+        """
+        if self.names != used.names:
+            return "other column names"
+        if not math.isnan(self.missing) and self.missing not in (used.missing, before.missing):
+            return f"missing={used.missing:g}, not {self.missing:g}"
+        for feature, values in self.categories.items():
+            lists = used.categories.get(feature, values), before.categories.get(feature, ())
+            if list(values) not in map(list, lists):
+                return "other category lists"
+        placed = [list(values) for _, values in sorted(used.categories.items())]
+        unplaced = list(self.unplaced_categories)
+        if unplaced and placed and unplaced not in (placed, list(before.unplaced_categories)):
+            return "other category lists"
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -54,6 +74,9 @@ class Training:
         -1, 0 or 1 for each feature.
     cat_l2
         Added to ``reg_lambda`` in the children of the source's ``many_vs_many`` splits.
+    unfloored_lambda
+        What ``reg_lambda`` was before a refit raised it to the mean weight, if one did. A later
+        refit starts from this, as its weights may be on another scale.
     origin
         Where a setting was found, in words for the report, if not plainly in the model.
     """
@@ -68,6 +91,7 @@ class Training:
     monotone_constraints: tuple[int, ...] | None = None
     cat_l2: float = 0.0
     path_smooth: float = 0.0
+    unfloored_lambda: float | None = None
     origin: Mapping[str, str] = field(default_factory=dict)
 
 

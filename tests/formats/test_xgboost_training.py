@@ -102,6 +102,22 @@ def test_what_the_trees_do_not_show_is_known_only_in_memory(params, n_rounds):
         assert training.learning_rate is None or set(training.learning_rate) == {0.07}
 
 
+@pytest.mark.parametrize("tree_method", ["hist", "exact"])
+def test_balanced_stumps_are_believed_only_where_their_configuration_fits(tree_method):
+    # Every root has a weight of exactly 0, which any alpha would give.
+    square = xgb.DMatrix(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 5, 6])
+    params = {"eta": 0.5, "lambda": 2, "max_depth": 1, "base_score": 3, "tree_method": tree_method}
+    booster = xgb.train(params, square, 2)
+    reloaded = loaded(booster)
+    reloaded.set_param("max_depth", 1)
+
+    training = tb.load(booster).training
+
+    assert training.learning_rate.tolist() == [0.5, 0.5]
+    assert (training.reg_lambda, training.reg_alpha) == (2, 0)
+    assert tb.load(reloaded).training.learning_rate is None
+
+
 def test_monotone_constraints_are_never_guessed():
     in_memory, in_file, after_load = every_route(train({"monotone_constraints": "(1,0,-1)"}))
 
@@ -159,6 +175,12 @@ def test_export_trained_further_has_both_rates():
     for training in every_route(booster):
         assert training.learning_rate.tolist() == [0.11] * 6 + [0.4] * 2
         assert (training.reg_lambda, training.reg_alpha) == (4.0, 0.3)
+
+
+def test_export_trained_further_has_the_later_weight_of_positives():
+    booster = xgb.train({"scale_pos_weight": 5}, matrix(X, Y), 2, xgb_model=exported())
+
+    assert [training.scale_pos_weight for training in every_route(booster)] == [5] * 3
 
 
 def test_slice_of_an_export_has_the_rates_of_its_own_rounds():

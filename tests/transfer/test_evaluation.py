@@ -170,3 +170,12 @@ GOOD = (X_test, Y_test["two"])
 def test_bad_evaluation_is_refused(keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tb.refit(trained("xgboost", "two"), X, Y["two"], device="numpy", **keywords)
+
+
+@pytest.mark.parametrize(("rows", "fault"), [(X_test[:, :2], "2 columns"), (X_test[:9], "9 rows")])
+def test_error_in_evaluation_rows_names_their_entry(rows, fault):
+    eval_set = [(X_test, Y_test["two"]), (rows, Y_test["two"])]
+
+    with pytest.raises(ValueError, match=fault) as caught:
+        tb.refit(trained("xgboost", "two"), X, Y["two"], eval_set=eval_set, device="numpy")
+    assert caught.value.__notes__ == ["This is in eval_set[1]."]

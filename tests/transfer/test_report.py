@@ -256,3 +256,47 @@ def test_unusual_refits_are_reported_and_drawn(pyplot, kind):
     has_loss = kind == "no splits"
     assert (report.to_dict()["training"] is not None) == ("Mean loss" in str(report)) == has_loss
     assert len(report.plot().axes) == 2 + has_loss
+
+
+def test_source_is_not_called_better_for_its_rounding():
+    model, y = trained("lightgbm", "number"), Y["number"]
+
+    report = tb.refit(model, X, -y, decay_rate=1 - 1e-7, eval_set=[(X, y)], device="numpy").report
+
+    assert report.held_out[0].before < report.held_out[0].after
+    assert report.notices == []
+
+
+@each_library
+def test_export_that_predicts_numbers_for_labels_is_noted(library):
+    result = tb.refit(trained(library, "two"), X, Y["two"] + 1, device="numpy")
+
+    predicts_labels = set(result.model.predict(X)) == {1, 2}
+    assert predicts_labels == (library == "lightgbm")
+    assert ("result.classes, [1, 2]" in "".join(result.report.notices)) != predicts_labels
+
+
+@each_library
+def test_constraints_that_a_new_loss_drops_are_noted(library):
+    model = trained(library, "number", monotone_constraints=(0, 0, 1, 0))
+
+    def notices(**settings):
+        return "".join(tb.refit(model, X, Y["number"], device="numpy", **settings).report.notices)
+
+    assert "constraints no longer hold" in notices(objective="absolute")
+    assert notices() == notices(objective="absolute", monotone_constraints=(0, 0, 1, 0)) == ""
+
+
+def test_sentinel_that_lightgbm_cannot_keep_is_noted():
+    result = tb.refit(trained("lightgbm", "two"), X, Y["two"], missing=999, device="numpy")
+
+    assert "999 counts as missing" in result.report.notices[0]
+
+
+def test_refit_that_loses_to_a_constant_is_noted():
+    y, options = Y["number"], {"objective": "regression", "device": "numpy"}
+
+    report = tb.refit(trained("xgboost", "two"), X, y, eval_set=[(X, -y)], **options).report
+
+    assert report.held_out[0].before is None
+    assert "lower before the first round" in report.notices[0]

@@ -10,7 +10,7 @@ import transferboost_gpu as tb
 from tests.exact import reference
 from tests.exact.reference import native_leaves, native_margin, native_prediction
 
-from .cases import LIBRARIES, RATE, X, X_test, Y, trained
+from .cases import LIBRARIES, RATE, X, X_test, Y, trained, wrapper
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
 
@@ -142,3 +142,32 @@ def test_base_margin_replaces_the_intercept_of_a_refit_that_had_none(library):
     margin = result.predict(X, base_margin=np.zeros(len(X)))
 
     assert_allclose(margin, result.predict(X) - Y["number"].mean() - 5, atol=1e-9)
+
+
+def test_decay_never_blends_one_class_into_another():
+    def named(*names):
+        return np.array(names)[Y["three"]]
+
+    model = wrapper("lightgbm", "three").fit(X, named("cat", "dog", "eel"))
+
+    with pytest.raises(ValueError, match=r"'cat' is class 1 of y.*class 0 of the model"):
+        tb.refit(model, X, named("cat", "dog", "ant"), decay_rate=0.5, device="numpy")
+    renamed = tb.refit(model, X, named("cat", "dog", "fox"), decay_rate=1, device="numpy")
+    assert_allclose(renamed.predict(X), model.predict_proba(X))
+
+
+@each_library
+def test_floor_of_lambda_does_not_outlive_the_weights_that_set_it(library, tmp_path):
+    model, y = trained(library, "two", reg_lambda=2), Y["two"]
+    weighted = {"sample_weight": np.full(len(y), 1e4), "device": "numpy"}
+    heavy = tb.refit(model, X, y, **weighted)
+    heavy.save(path := tmp_path / "model.json")
+    given = tb.refit(model, X, y, reg_lambda=1e4, **weighted)
+
+    def lambda_of(export, **options):
+        return tb.refit(export, X, y, **{"device": "numpy"} | options).report.settings["reg_lambda"]
+
+    for export in heavy.model, path, tb.refit(path, X, y, **weighted):
+        assert lambda_of(export).value == 2
+        assert lambda_of(export, **weighted).value == 1e4
+    assert lambda_of(given.model).value == 1e4

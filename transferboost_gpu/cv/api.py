@@ -165,7 +165,9 @@ def _with_stored_settings(problem: Problem, sample: Sample, blend: Blend) -> Pro
         ]
         _, best = min(refits, key=lambda pair: pair[0])
         reg_lambda = best.reg_lambda if problem.loss.quantile is None else 0.0
-        training = replace(training, learning_rate=best.learning_rate, reg_lambda=reg_lambda)
+        if reg_lambda != training.reg_lambda:
+            training = replace(training, reg_lambda=reg_lambda, unfloored_lambda=None)
+        training = replace(training, learning_rate=best.learning_rate)
         for name in ("learning_rate", "reg_lambda"):
             if getattr(problem.options, name) is None:
                 origin[name] = "stored for later refits: the best in cross-validation"

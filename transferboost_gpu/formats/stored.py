@@ -52,6 +52,7 @@ def dump_settings(refit: Refit) -> str:
         },
         "learning_rate": training.learning_rate,
         **{name: getattr(training, name) for name in _NUMBERS},
+        "unfloored_lambda": training.unfloored_lambda,
         "is_unbalance": training.is_unbalance,
         "class_weight": list(weights.items()) if isinstance(weights, Mapping) else weights,
         "monotone_constraints": training.monotone_constraints,
@@ -80,6 +81,10 @@ def read_settings(text: str) -> Stored:
 def _read_record(record: dict[str, Any]) -> Stored:
     weights, constraints = record["class_weight"], record["monotone_constraints"]
     numbers: dict[str, Any] = {name: float(record[name]) for name in _NUMBERS}
+    if (unfloored := record["unfloored_lambda"]) is not None:
+        if not 0 <= unfloored <= numbers["reg_lambda"]:
+            raise ValueError("unfloored_lambda is out of range")
+        numbers["unfloored_lambda"] = float(unfloored)
     training = Training(
         learning_rate=np.array(record["learning_rate"], np.float64).reshape(-1),
         is_unbalance=bool(record["is_unbalance"]),

@@ -14,7 +14,8 @@ from ..objectives import native_name
 from ..source import Refit, Source
 from .facts import Facts
 from .leaves import THIN, Coverage, measure_coverage, moved_columns
-from .settings import GIVEN, WEIGHTS, Setting, is_neutral, list_settings
+from .notices import of_export, of_losses, of_settings
+from .settings import Setting, list_settings
 
 VERSION = 1
 """Of the layout of ``to_dict``."""
@@ -123,26 +124,7 @@ class Report:
     @property
     def notices(self) -> list[str]:
         """The warnings, and whatever else a user of the result should know."""
-        notices = list(self.warnings)
-        if self.raw_margins:
-            library = {"xgboost": "XGBoost", "lightgbm": "LightGBM"}[self.refit.schema.library]
-            notices.append(
-                f"{library} cannot express this {self.refit.ensemble.objective.name} loss, so the "
-                "result and its export predict raw margins."
-            )
-        for name in WEIGHTS:
-            setting = self.settings[name]
-            if setting.origin != GIVEN and not is_neutral(name, setting):
-                off = {"scale_pos_weight": "1", "is_unbalance": "False", "class_weight": "{}"}[name]
-                notices.append(
-                    f"The source's {name} was inherited, and weighs the classes in the leaves and "
-                    f"the losses. Pass {name}={off} to do without."
-                )
-        if self.held_out and (last := self.held_out[-1]).before is not None:  # noqa: SIM102
-            if last.before < last.after:
-                advice = "" if self.selection else " With few rows, refit_cv usually does better."
-                notices.append(f"The untouched source has the lower held-out loss.{advice}")
-        return notices
+        return [*self.warnings, *of_export(self), *of_settings(self), *of_losses(self)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as data for strict JSON: a number that is not finite is None."""

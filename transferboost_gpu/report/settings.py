@@ -9,10 +9,10 @@ import numpy as np
 from ..arrays import Host
 from ..objectives import PARAMETERS, Objective, native_name
 from ..problem import Problem
+from ..settings import LOSS_DEFAULT
 from ..source import Refit, Schema
 
 GIVEN = "given"
-WEIGHTS = ("scale_pos_weight", "is_unbalance", "class_weight")
 NEUTRAL = {
     **dict.fromkeys(["reg_alpha", "max_delta_step", "cat_l2", "path_smooth", "decay_rate"], 0),
     **dict.fromkeys(["class_weight", "monotone_constraints", "missing"]),
@@ -49,7 +49,7 @@ def note_settings(
         value = objective[parameter]
         usual = (source.ensemble.objective if inherited else Objective(objective.name))[parameter]
         given = getattr(options, parameter) is not None or value != usual
-        settings[parameter] = value, GIVEN if given else inherited or "default of the loss"
+        settings[parameter] = value, GIVEN if given else inherited or LOSS_DEFAULT
     if objective.sqrt:
         settings["reg_sqrt"] = True, _INHERITED
     missing: Any = None if math.isnan(schema.missing) else schema.missing

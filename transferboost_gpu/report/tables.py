@@ -60,7 +60,8 @@ def _title(report: Report) -> str:
     rounds, total = report.n_rounds, report.n_source_rounds
     kept = f"{rounds:,} of {total:,}" if rounds < total else f"{total:,}"
     return (
-        f"Refit of {kept} round{'s' * (total > 1)} on {report.n_rows:,} rows in "
+        f"Refit of {kept} round{'s' * (total > 1)} on {report.n_rows:,} "
+        f"row{'s' * (report.n_rows > 1)} in "
         f"{sum(report.seconds.values()):.3g} s ({printable(report.device)})"
     )
 

@@ -101,13 +101,22 @@ class Evidence:
             penalties = options[int(np.argmax(counts))]
 
         sound = twins.take(twins.residual(penalties) < SOUND)
-        rate = sound.rate(penalties)
-        # The exact method and a refresh leave the rate out of a leaf's weight.
-        rate = np.where(same(rate, 1.0), np.nan if self._reset else sound.leaf_factor(), rate)
-        n_rounds = self._record(sound.tree, rate)
+        n_rounds = self._record(sound.tree, self._implied_rate(sound, penalties))
         self._used.append(penalties)
         self.stages.append((penalties if is_known else None, n_rounds))
         return n_rounds > 0
+
+    def _implied_rate(self, twins: Twins, penalties: Penalties) -> Host:
+        rate = twins.rate(penalties)
+        # The exact method and a refresh leave the rate out of a leaf's weight.
+        return np.where(same(rate, 1.0), np.nan if self._reset else twins.leaf_factor(), rate)
+
+    def agrees_with(self, penalties: Penalties, rate: Host) -> bool:
+        """Whether these settings would give the splits, though others might too."""
+        twins = self.twins.usable(_TWINS_PER_TREE)
+        claimed = (rate / self._layout.n_parallel)[self._layout.tree_round[twins.tree]]
+        agrees = same(self._implied_rate(twins, penalties), claimed)
+        return explains(twins, penalties) and bool(agrees.all())
 
     def _fit(self, twins: Twins, told: Sequence[Penalties]) -> Fit | None:
         fit = fit_penalties(twins, told)

@@ -75,6 +75,11 @@ def find_training(
         found = replace(stored, origin=dict(stored.origin))
         if n_stored < n_rounds and not _keeps(evidence, stored.monotone_constraints, n_stored):
             found = replace(found, monotone_constraints=None)
+        if n_stored < n_rounds and not same(positive_weight, stored.scale_pos_weight):
+            origin = {**found.origin, "scale_pos_weight": "that of the later training"}
+            found = replace(
+                found, scale_pos_weight=positive_weight, is_unbalance=False, origin=origin
+            )
     else:
         found = _find_bounds(evidence, ensemble, configured, n_stored)
         found = replace(found, scale_pos_weight=positive_weight)
@@ -92,6 +97,7 @@ def find_training(
         learning_rate=rate,
         reg_lambda=None if penalties is None else float(penalties.reg_lambda),
         reg_alpha=None if penalties is None else float(penalties.reg_alpha),
+        unfloored_lambda=found.unfloored_lambda if penalty_origin.startswith(_STORED) else None,
         origin={name: text for name, text in origin.items() if text},
     )
 
@@ -159,7 +165,9 @@ def _is_upheld(claim: _Claim, evidence: Evidence, n_stored: int) -> bool:
     is_bounded = claim.training.max_delta_step or any(claim.training.monotone_constraints or ())
     is_borne_out = any(penalties in claim.penalties for penalties, _ in evidence.stages)
     is_excused = claim.origin == _STORED or is_bounded or is_borne_out or not evidence.has_splits
-    return claim.deliberate and bool(is_excused)
+    return claim.deliberate and (
+        bool(is_excused) or evidence.agrees_with(claim.penalties[0], claim.rate)
+    )
 
 
 def _settle_rates(
