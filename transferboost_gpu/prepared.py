@@ -21,6 +21,8 @@ class PreparedRows:
 
     Attributes
     ----------
+    schema, model_schema
+        How the rows were read, and what the model alone said of that.
     pages : list of (n_tiles, n_planes, TILE) codes
         Consecutive rows. Only the last tile of the last page may be padded.
     unseen
@@ -31,6 +33,7 @@ class PreparedRows:
 
     forest: Forest
     schema: Schema
+    model_schema: Schema
     binning: Binning
     device: str
     n_rows: int

@@ -30,14 +30,14 @@ class RowSource:
         schema: Schema | None = None,
         allow_empty: bool = False,
     ) -> None:
-        self.forest = source.forest
+        self.forest, self._model_schema = source.forest, source.schema
+        schema = schema or source.schema
         self.n_rows: int | None
         self.prepared = X if isinstance(X, PreparedRows) else None
         if self.prepared is not None:
-            _check_prepared(self.prepared, source.forest, missing, categories)
+            _check_prepared(self.prepared, source.forest, schema, missing, categories)
             self.binning, self.n_rows = self.prepared.binning, self.prepared.n_rows
             return
-        schema = schema or source.schema
         if missing is not None:
             if not isinstance(missing, int | float | np.number):
                 raise TypeError(f"missing is {missing!r}. Pass a number, such as -999 or NaN.")
@@ -74,6 +74,7 @@ class RowSource:
         return PreparedRows(
             self.forest,
             reader.schema,
+            self._model_schema,
             self.binning,
             "cpu" if backend.place == "host" else backend.place,
             writer.n_rows,
@@ -91,12 +92,19 @@ def _binning_for(forest: Forest, missing: float) -> Binning:
     return binning
 
 
-def _check_prepared(rows: PreparedRows, forest: Forest, missing: Any, categories: Any) -> None:
+def _check_prepared(
+    rows: PreparedRows, forest: Forest, schema: Schema, missing: Any, categories: Any
+) -> None:
     if missing is not None or categories is not None:
         raise ValueError("These rows are already binned. Pass missing and categories to prepare().")
     if not rows.forest.routes_like(forest):
         raise ValueError(
             "These rows were prepared for a model with other splits. Call prepare() with this one."
+        )
+    if difference := schema.differs_from(rows.schema, rows.model_schema):
+        raise ValueError(
+            f"These rows were prepared with {difference}. Call prepare() with this model, and "
+            "with any missing= and categories= of its refit."
         )
 
 
