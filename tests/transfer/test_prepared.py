@@ -1,12 +1,14 @@
 """Rows that are prepared once, for many targets."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import transferboost_gpu as tb
 from transferboost_gpu.backends import choose_backend
 
-from .cases import WEIGHT, X, X_test, Y, Y_test, trained
+from .cases import WEIGHT, X, X_test, Y, Y_test, trained, wrapper
 
 REFITS = [
     ("two", {}),
@@ -48,3 +50,39 @@ def test_rows_serve_the_export_of_their_model_and_no_other():
     assert_array_equal(again.predict(rows), result.predict(rows))
     with pytest.raises(ValueError, match="other splits"):
         tb.refit(trained("lightgbm", "number"), rows, Y["number"], device="numpy")
+
+
+def test_rows_read_with_another_sentinel_are_refused():
+    holes = np.where(Y["two"][:, None] & (np.arange(4) == 0), -999, X)
+    model = wrapper("xgboost", "two", missing=-999).fit(holes, Y["two"])
+    booster = model.get_booster()
+    unaware = tb.prepare(booster, holes, device="numpy")
+    aware = tb.prepare(model, holes, device="numpy")
+    result = tb.refit(booster, holes, Y["two"], missing=-999, device="numpy")
+
+    for use in (
+        lambda: tb.predict(model, unaware),
+        lambda: result.predict(unaware),
+        lambda: tb.refit(booster, aware, Y["two"], eval_set=[(unaware, Y["two"])]),
+    ):
+        with pytest.raises(ValueError, match="missing=nan, not -999"):
+            use()
+    assert_array_equal(result.predict(aware), result.predict(holes))
+    overridden = tb.prepare(model, holes, missing=0, device="numpy")
+    assert_array_equal(
+        tb.apply(model, overridden), tb.apply(model, holes, missing=0, device="numpy")
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "fault"), [("b", "xy", "column names"), ("a", "yx", "category lists")]
+)
+def test_rows_that_mean_something_else_to_the_same_splits_are_refused(column, values, fault):
+    def fitted(column, values):
+        frame = pd.DataFrame({column: pd.Categorical.from_codes(Y["two"], list(values))})
+        return wrapper("lightgbm", "number").fit(frame, Y["number"]), frame
+
+    rows = tb.prepare(*fitted("a", "xy"), device="numpy")
+
+    with pytest.raises(ValueError, match=fault):
+        tb.predict(fitted(column, values)[0], rows)
