@@ -87,6 +87,12 @@ def test_an_error_names_its_batch():
     assert "batch 1 of X, which starts at row 10" in caught.value.__notes__[0]
 
 
+@pytest.mark.parametrize("container", [list, iter])
+def test_batches_that_come_with_their_labels_are_explained(container):
+    with pytest.raises(TypeError, match="pass all of the labels as y"):
+        read(SCHEMA, container([(ROWS, ROWS[:, 0])] * 2))
+
+
 def test_a_second_reading_is_an_error_rather_than_empty():
     reader = reader_of(SCHEMA, ROWS)
     list(reader)

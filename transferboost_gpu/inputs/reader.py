@@ -103,6 +103,11 @@ class RowReader:
 
     def _open(self, X: Any) -> tuple[int, bool, Blocks]:
         """Check one table. Return its number of rows, whether it is on a GPU, and its blocks."""
+        if isinstance(X, list | tuple) and any(map(_starts_with_table, (X, *X[:1]))):
+            raise TypeError(
+                "X holds groups of tables, such as (X, y) pairs. Let each batch be one table of "
+                "rows, and pass all of the labels as y."
+            )
         # A transform may refuse a batch without rows.
         if not _is_empty(X):
             X = self._transform(X)
@@ -129,6 +134,10 @@ class RowReader:
         self._frames.adopt_lists(())
         blocks = read_array(self.schema, self._used, array)
         return array.shape[0], is_on_device(array), blocks
+
+
+def _starts_with_table(X: Any) -> bool:
+    return isinstance(X, list | tuple) and is_batches(X)
 
 
 def _is_empty(X: Any) -> bool:
