@@ -174,3 +174,14 @@ def test_streamed_codes_stay_within_the_limit(emulated):
     tb.refit(source, X, y, device="cuda", memory_limit=2_000_000, **SETTINGS)
 
     assert emulated.launches["walk"] > 1 and emulated.peak_bytes <= 2_000_000
+
+
+def test_leaf_numbers_that_stay_on_the_device_count_towards_the_limit(emulated):
+    source, X, _ = problem(n_rounds=100, n_rows=20_000)
+    rows = emulator.cupy.asarray(X)
+
+    with pytest.raises(MemoryLimitError, match="need at least 8,"):
+        tb.apply(source, rows, device="cuda", memory_limit=2_000_000)
+    tb.apply(source, rows, device="cuda", memory_limit=9_500_000)
+
+    assert emulated.peak_bytes - X.nbytes <= 9_500_000
