@@ -91,6 +91,8 @@ def batches(n_rows: int, missing: bool) -> None:
             f"{peak / 1e9:.2f} GB",
         ),
     )
+    stages = {**result.report.seconds, "bin rows": result.report.seconds["bin rows"] - generating}
+    print("\nSeconds by stage:", ", ".join(f"{name} {value:.1f}" for name, value in stages.items()))
 
 
 def offsets(n_rows: int, device: str) -> None:

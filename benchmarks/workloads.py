@@ -74,7 +74,9 @@ def make_rows(workload: Workload, seed: int = 1) -> tuple[Any, np.ndarray]:
         return X, _labels(workload.loss, 4 * (X @ weights), random)
 
     X = random.standard_normal((n_rows, n_columns), np.float32)
-    signal = X @ weights.astype(np.float32) / 2 + X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2])
+    # Not X @ weights: BLAS threads would go on spinning through whatever is timed next.
+    linear = np.einsum("ij,j->i", X, weights.astype(np.float32))
+    signal = linear / 2 + X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2])
     if workload.columns == "categories":
         import pandas as pd
 

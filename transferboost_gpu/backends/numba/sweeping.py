@@ -27,6 +27,7 @@ from .lanes import (
     from_bits,
     load,
     pointer,
+    prefetch,
     replace,
     store,
     to_bits,
@@ -119,7 +120,7 @@ def plan_sets(
 
 
 @inlined
-def has(members: Any, start: int, code: int) -> int:
+def has(members: Any, start: Any, code: Any) -> Any:
     return (np.int64(members[start + (code >> 3)]) >> (code & 7)) & 1
 
 
@@ -139,7 +140,7 @@ def compare(
     for plane in ladders:
         for tile in range(n_tiles):
             for word in range(_TILE_WORDS):
-                code = load(codes, tile * tile_size + plane * TILE + 64 * word, 64)
+                code = _read(codes, tile_size, tile, plane, word)
                 own = advance(bits, tile * _TILE_WORDS + word)
                 for bit in range(8):
                     own[bit * WORDS] = to_bits(above(both(code, 1 << bit), 0))
@@ -151,8 +152,16 @@ def compare(
         plane, cut = comparisons[number, 0], comparisons[number, 1]
         for tile in range(n_tiles):
             for word in range(_TILE_WORDS):
-                code = load(codes, tile * tile_size + plane * TILE + 64 * word, 64)
+                code = _read(codes, tile_size, tile, plane, word)
                 sets[number * WORDS + tile * _TILE_WORDS + word] = to_bits(above(code, cut))
+
+
+@inlined
+def _read(codes: Any, tile_size: int, tile: int, plane: int, word: int) -> Any:
+    """Return 64 codes, and send for those that the next band will read in their place."""
+    position = tile * tile_size + plane * TILE + 64 * word
+    prefetch(codes, position + BAND * tile_size)
+    return load(codes, position, 64)
 
 
 @inlined
