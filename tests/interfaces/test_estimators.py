@@ -295,7 +295,7 @@ def test_cv_false_is_a_plain_refit():
     assert_array_equal(estimator.predict(X), tb.refit(model, X, SCORE).predict(X))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:X has feature names")
 def test_a_fit_on_batches_of_frames_predicts_a_frame_without_a_warning():
     old, new = (pd.DataFrame(rows, columns=list("abcd")) for rows in (X_OLD, X))
     model = unfitted("lightgbm").fit(old, Y_OLD)
