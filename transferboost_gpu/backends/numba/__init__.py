@@ -61,7 +61,7 @@ class NumbaBackend(NumpyBackend):
                     rows.matrix.nnz,
                 )
                 arrays = (matrix.indptr, matrix.indices, matrix.data)
-                absent = binning.codes_of_constant(rows.absent)
+                values, absent = matrix.data, binning.codes_of_constant(rows.absent)
                 arguments = (arrays, binning.feature_planes, absent, tables(matrix.dtype))
             else:
                 values = self.download(rows.values)
@@ -71,7 +71,7 @@ class NumbaBackend(NumpyBackend):
                 where = (values.ctypes.data, n_rows, down, planes, columns * across)
                 arguments = (*where, tables(values.dtype))
             n_tiles = (first_row + n_rows - 1) // TILE - first_row // TILE + 1
-            self.threads.run(loop, n_tiles, n_values, *arguments, page, first_row)
+            self.threads.run(loop, n_tiles, n_values, *arguments, page, first_row, keep=values)
 
         return bin_rows
 
@@ -126,8 +126,15 @@ class NumbaBackend(NumpyBackend):
         # A power of two divides evenly among the usual numbers of threads.
         n_tasks = min(1 << (n_rows // max(8192, 64 * most_leaves) // 2).bit_length(), _MOST_TASKS)
         task_sums = np.empty((n_tasks, 3, width))
-        labels = (targets.label.ctypes.data, targets.label.itemsize, int(targets.one_hot))
-        addresses = (*labels, _address(targets.weight))
+        label = targets.label
+        stride = n_rows if len(label) > 1 else 0
+        addresses = (
+            _address(label),
+            label.itemsize,
+            stride,
+            int(targets.one_hot),
+            _address(targets.weight),
+        )
 
         def sum_by_leaf(window: Window, added: range, summed: range) -> None:
             first, pending = summed.start, _bounds(added)
@@ -139,12 +146,11 @@ class NumbaBackend(NumpyBackend):
                     2 * n_rows * (end - first),
                     *(arrays, window.leaves, window.trees.start, pending, (first, end)),
                     *(margin, addresses, compiled, constants, task_sums),
+                    keep=targets,
                 )
                 summing.total_tasks(task_sums, sums, leaf_start[first], leaf_start[end])
                 first, pending = end, (0, 0)
 
-        # The loop reads the labels and weights by address, so they must live as long as it does.
-        vars(sum_by_leaf)["targets"] = targets
         return sum_by_leaf
 
     def solver(self, rule: LeafRule, trees: Trees, sums: Array) -> Solver:
@@ -164,7 +170,7 @@ class NumbaBackend(NumpyBackend):
             alpha,
             quantile,
         )
-        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments)
+        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments, keep=weight)
         return quantile
 
 

@@ -82,8 +82,9 @@ def sum_by_leaf(
 ) -> None:
     """Fill (n_tasks, 3, n_leaves) ``task_sums`` for some tasks, from their first column.
 
-    ``targets`` is the labels' address and item size, whether they are class numbers, and the
-    weights' address or 0. ``formula`` is its address, and whether it takes softmax probabilities.
+    ``targets`` is the labels' address, item size and stride between outputs, whether they are class
+    numbers, and the weights' address or 0. ``formula`` is its address, and whether it takes softmax
+    probabilities.
     """
     model = _pointers(trees, leaves, first_tree)
     origin, leaf_stride, source_tree, output, leaf_start, _ = model
@@ -111,12 +112,10 @@ def sum_by_leaf(
             for tree in range(summed[0], summed[1]):
                 if tree == summed[0] or output[tree] != output[tree - 1]:
                     _copy(advance(margins, output[tree] * stride), scores, count)
-                    _read_labels(
-                        targets, output[tree], n_rows, start, count, advance(scores, BLOCK)
-                    )
+                    _read_labels(targets, output[tree], start, count, advance(scores, BLOCK))
                     call_formula(address, scores, pointer(constants), count)
-                    if targets[3]:
-                        _weigh(advance(pointer_at(targets[3], np.float64), start), first, count)
+                    if targets[4]:
+                        _weigh(advance(pointer_at(targets[4], np.float64), start), first, count)
                 leaf = advance(origin, source_tree[tree] * leaf_stride + start)
                 for ahead in range(BLOCK, 2 * BLOCK, 64):
                     prefetch(leaf, ahead)
@@ -148,11 +147,9 @@ def _copy(source: Any, target: Any, count: int) -> None:
 
 
 @inlined
-def _read_labels(
-    targets: tuple[int, ...], output: int, n_rows: int, start: int, count: int, y: Any
-) -> None:
-    address, itemsize, one_hot, _ = targets
-    address += (start if one_hot else output * n_rows + start) * itemsize
+def _read_labels(targets: tuple[int, ...], output: int, start: int, count: int, y: Any) -> None:
+    address, itemsize, stride, one_hot, _ = targets
+    address += (output * stride + start) * itemsize
     if itemsize == 1:
         _copy(pointer_at(address, np.uint8), y, count)
     elif itemsize == 4:

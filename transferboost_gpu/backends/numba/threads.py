@@ -26,13 +26,25 @@ class Threads:
         self._pool: ThreadPoolExecutor | None = None
 
     def run(
-        self, loop: Callable[..., None], n_units: int, nanoseconds: float, *arguments: Any
+        self,
+        loop: Callable[..., None],
+        n_units: int,
+        nanoseconds: float,
+        *arguments: Any,
+        keep: Any = None,
     ) -> None:
-        """Call ``loop(first, end, *arguments)`` over ``range(n_units)``, given its rough cost."""
+        """Call ``loop(first, end, *arguments)`` over ``range(n_units)``, given its rough cost.
+
+        ``keep`` is what the loop reads by address. Each thread holds it, even after a Ctrl-C.
+        """
+
+        def task(first: int, end: int, *, loop: Any = loop, held: Any = (arguments, keep)) -> None:
+            loop(first, end, *held[0])
+
         n_threads = max(min(self.count, n_units, int(nanoseconds // _LEAST_NANOSECONDS)), 1)
         n_parts = n_threads * (1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS)))
         if n_parts == 1:
-            loop(0, n_units, *arguments)
+            task(0, n_units)
             return
         pool = self._pool = self._pool or ThreadPoolExecutor(
             max(self.count - 1, 1), "transferboost"
@@ -40,9 +52,9 @@ class Threads:
         bounds = [n_units * part // n_parts for part in range(n_parts + 1)]
         for own in range(0, n_parts, n_threads):
             others = range(own + 1, own + n_threads)
-            futures = [pool.submit(loop, *bounds[part : part + 2], *arguments) for part in others]
+            futures = [pool.submit(task, *bounds[part : part + 2]) for part in others]
             try:
-                loop(*bounds[own : own + 2], *arguments)
+                task(*bounds[own : own + 2])
             finally:
                 for future in futures:
                     future.result()
