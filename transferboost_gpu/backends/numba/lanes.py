@@ -189,13 +189,18 @@ def to_bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def from_bits(_: Any, words: Any) -> Any:
-    result = Lanes(types.boolean, 64 * words.count)
+def from_bits(_: Any, word: Any) -> Any:
+    """Unpack a word into a mask of 64 lanes. A plain cast is done bit by bit without AVX-512."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(result))
+        byte = ir.IntType(8)
+        packed = builder.bitcast(arguments[0], ir.VectorType(byte, 8))
+        owner = ir.Constant(ir.VectorType(ir.IntType(32), 64), [lane // 8 for lane in range(64)])
+        bit = ir.Constant(ir.VectorType(byte, 64), [1 << lane % 8 for lane in range(64)])
+        own = builder.and_(builder.shuffle_vector(packed, packed, owner), bit)
+        return builder.icmp_unsigned("==", own, bit)
 
-    return result(words), build
+    return Lanes(types.boolean, 64)(types.uint64), build
 
 
 @intrinsic

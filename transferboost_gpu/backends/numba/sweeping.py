@@ -216,9 +216,9 @@ def sweep(
         store(digits, digit * WORDS, ones)
         n_leaves = half
 
-    for tile in range(n_rows // TILE):
-        numbers = filled(zero, TILE)
+    for word in range(n_rows // 64):
+        numbers = filled(zero, 64)
         for digit in range(n_digits):
-            ones = from_bits(load(digits, digit * WORDS + tile * _TILE_WORDS, _TILE_WORDS))
-            numbers = either(numbers, replace(filled(zero, TILE), ones, 1 << digit))
-        store(leaf, tile * TILE, numbers)
+            ones = from_bits(digits[digit * WORDS + word])
+            numbers = either(numbers, replace(filled(zero, 64), ones, 1 << digit))
+        store(leaf, 64 * word, numbers)
