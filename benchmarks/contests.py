@@ -101,12 +101,13 @@ def _numpy_backend(setup: Setup) -> Contest:
     return _refit(Setup(setup.workload, setup.model, setup.X, setup.y, "numpy", 1))
 
 
-def _predict(setup: Setup) -> Contest:
+def _predict(setup: Setup, loaded: bool = False) -> Contest:
+    model = tb.load(setup.model) if loaded else setup.model
     if setup.workload.library == "xgboost":
         theirs = partial(setup.model.inplace_predict, setup.X)
     else:
         theirs = partial(setup.model.predict, setup.X, num_threads=setup.n_jobs)
-    return Contest(partial(tb.predict, setup.model, setup.X, **setup.where), theirs, setup.agree)
+    return Contest(partial(tb.predict, model, setup.X, **setup.where), theirs, setup.agree)
 
 
 def _apply(setup: Setup) -> Contest:
@@ -235,6 +236,7 @@ CONTESTS: dict[str, Callable[[Setup], Contest]] = {
     "refit, not the library's result": _refit_checked_by_numpy,
     "a user's loss": _users_loss,
     "predict": _predict,
+    "predict, loaded": partial(_predict, loaded=True),
     "apply": _apply,
     "pred_leaf and NumPy": _pred_leaf_and_numpy,
     "transferboost": _transferboost,

@@ -120,7 +120,8 @@ def sum_by_leaf(
                 for ahead in range(BLOCK, 2 * BLOCK, 64):
                     prefetch(leaf, ahead)
                 sums = advance(pointer(totals), (leaf_start[tree] - first_leaf) * 4)
-                _scatter(leaf, first, second, count, sums, n_leaves * 4 if copies > 1 else 0)
+                coming = advance(pointer(margin), output[tree] * n_rows + start + BLOCK)
+                _scatter(leaf, first, second, count, sums, n_leaves * 4 * (copies > 1), coming)
         for part in range(3):
             for leaf in range(n_leaves):
                 total = 0.0
@@ -170,9 +171,13 @@ def _weigh(weight: Any, terms: Any, count: int) -> None:
 
 
 @inlined
-def _scatter(leaf: Any, first: Any, second: Any, count: int, sums: Any, stride: int) -> None:
+def _scatter(
+    leaf: Any, first: Any, second: Any, count: int, sums: Any, stride: int, coming: Any
+) -> None:
+    """Memory is idle here, so the ``coming`` block's margins are fetched meanwhile."""
     whole = count - count % COPIES
     for start in range(0, whole, COPIES):
+        prefetch(coming, start)
         for copy in range(COPIES):
             row = start + copy
             accumulate(
