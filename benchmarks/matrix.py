@@ -122,6 +122,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cells whose names match this pattern")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the rows by this")
+    parser.add_argument("--runs", type=int, default=1, help="show the run with the median ratio")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--n-jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a JSON file of results to add to, and to show")
@@ -135,11 +136,15 @@ def main(argv: list[str] | None = None) -> int:
             continue
         n_rows = max(int(cell.workload.n_rows * arguments.scale), 1000)
         scaled = replace(cell, workload=replace(cell.workload, n_rows=n_rows))
-        # A process for each cell, so that none inherits another's memory or threads.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            figures = pool.submit(run_cell, scaled, arguments.device, arguments.n_jobs).result()
-        print(f"{cell.key}: {ratio(figures):.2f}×", file=sys.stderr)
-        kept[cell.key] = figures
+        runs = []
+        for _ in range(arguments.runs):
+            # A process for each run, so that none inherits another's memory or threads.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                run = pool.submit(run_cell, scaled, arguments.device, arguments.n_jobs)
+                runs.append(run.result())
+            print(f"{cell.key}: {ratio(runs[-1]):.2f}×", file=sys.stderr)
+        middle = sorted(runs, key=ratio)[(len(runs) - 1) // 2]
+        kept[cell.key] = {**middle, "right": all(figures["right"] for figures in runs)}
         if keep:
             keep.write_text(json.dumps(kept))
 
