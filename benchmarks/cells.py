@@ -68,6 +68,8 @@ def _cells_of(library: str) -> Iterator[Cell]:
     yield vary("Shape", "depth 8", depth=8)
     yield vary("Shape", "255 leaves", **_LEAFWISE, n_leaves=255)
     yield vary("Shape", "depth 12", depth=12)
+    deep = {"n_rows": 2_500_000, "n_columns": 15, "n_trees": 45, "columns": "categories"}
+    yield vary("Shape", "2.5M × 15 × 45 trees, depth 10, categories", depth=10, **deep)
     for name, loss in [("squared", "squared"), ("10 classes", "classes"), ("Tweedie", "tweedie")]:
         yield vary("Loss", name, loss=loss)
     yield vary("Loss", "quantile", loss="quantile", call="refit, not the library's result")
@@ -90,5 +92,6 @@ def _cells_of(library: str) -> Iterator[Cell]:
     yield vary("Not tuned on", "333,333 × 137 × 370 trees, depth 5, pandas", odd, rows_as="pandas")
     odd = replace(base, n_rows=120_000, n_columns=23, n_trees=700, loss="classes", n_leaves=77)
     yield vary("Not tuned on", "120,000 × 23 × 700 trees, 77 leaves, 10 classes", odd, depth=None)
-    odd = replace(base, n_rows=2_500_000, n_columns=15, n_trees=45, depth=10, columns="categories")
-    yield vary("Not tuned on", "2.5M × 15 × 45 trees, depth 10, categories", odd)
+    odd = replace(base, n_rows=700_000, n_columns=80, n_trees=130, loss="tweedie", n_leaves=500)
+    name = "700,000 × 80 × 130 trees, 500 leaves, Tweedie, float64"
+    yield vary("Not tuned on", name, odd, depth=None, rows_as="float64")

@@ -66,9 +66,7 @@ def main() -> None:
     ]:
         model = train(early[FEATURES], early["delayed"])
         first, seconds = timed(tb.refit, model, new[FEATURES][:20_000], new["cancelled"][:20_000])
-        print(
-            f"\n{name}, on {first.report.device} (a first call, which may compile, took {seconds:.1f} s)"
-        )
+        print(f"\n{name}, on {first.report.device} (warming up took {seconds:.1f} s)")
         print(f"{'':<22}{'held-out log loss':^30}{'seconds':^18}")
         print(f"{'':<22}{'before':>10}{'after':>10}{'library':>10}{'ours':>9}{'library':>9}")
         for task, target in [
