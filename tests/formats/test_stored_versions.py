@@ -17,7 +17,9 @@ VERSION_1 = (
 
 def file_with(record, folder):
     rows = xgboost.DMatrix(np.arange(8.0).reshape(4, 2), [0, 0, 1, 1])
-    booster = xgboost.train({"objective": "binary:logistic", "min_child_weight": 0}, rows, 1)
+    # A record is believed only if the trees bear it out. The file itself loses these settings.
+    settings = {"eta": 0.25, "lambda": 2, "alpha": 0.5, "min_child_weight": 0}
+    booster = xgboost.train({"objective": "binary:logistic", **settings}, rows, 1)
     booster.set_attr(transferboost_gpu=record)
     booster.save_model(folder / "model.ubj")
     return folder / "model.ubj"
