@@ -82,7 +82,7 @@ class NumbaBackend(NumpyBackend):
         cost = min(0.2 + shape.most_leaves / 400, 10) * TILE
 
         @functools.lru_cache(1)
-        def plan(trees: range) -> tuple[tuple[Host, ...], tuple[Host, ...]]:
+        def plan(trees: range) -> tuple[tuple[object, ...], tuple[Host, ...]]:
             starts, own = (
                 shape.split_start[trees.start : trees.stop + 1],
                 swept[trees.start : trees.stop],

@@ -62,6 +62,7 @@ def pointer(_: Any, array: Any) -> Any:
     """The first element of a contiguous array. Indexing a pointer has no negative wraparound.
 
     Numba frees an array after its last mention, so take the pointer inside the loop that uses it.
+    In a function that defines a closure, it may drop writes through a pointer as dead code.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

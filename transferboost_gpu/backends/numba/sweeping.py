@@ -51,72 +51,74 @@ _LEAST_USES = 10  # of a plane, for its ladder to cost less than separate compar
 @kernel
 def plan_sets(
     splits: tuple[Host, ...], split_start: Host, swept: Host, edge_start: Host, members: Host
-) -> tuple[Host, ...]:
+) -> tuple[Any, ...]:
     """Plan the sets for the trees that ``split_start`` and ``swept`` describe.
 
-    Returns the planes with ladders; (plane, cut) of each comparison; (a, b, c, divided leaf) of
-    each split; where each tree's XOR lists start; and those lists, each ended by ``~target``.
-    Sets lie in this order: all rows, ladders, comparisons, one tree's categorical splits.
+    Returns the leaves of the largest swept tree; the planes with ladders; (plane, cut) of each
+    comparison; (a, b, c, divided leaf) of each split; where each tree's XOR lists start; and those
+    lists, each ended by ``~target``. Sets lie in this order: all rows, room for one tree's
+    categorical splits, ladders, comparisons.
     """
     plane, cut, set_start, divided = splits
     n_planes, first = len(edge_start) - 1, split_start[0]
-    uses, n_terms = np.zeros(n_planes, np.int64), 0
+    uses, n_terms, most_leaves = np.zeros(n_planes, np.int64), 0, 1
     for tree in range(len(swept)):
         for split in range(split_start[tree], split_start[tree + 1] if swept[tree] else 0):
             uses[plane[split]] += set_start[split] < 0
             n_terms += 0 if set_start[split] < 0 else cut[split] + 2
+            most_leaves = max(most_leaves, split - split_start[tree] + 2)
 
     ladders, ladder_of, n_ladders = np.empty(n_planes, np.int64), np.zeros(n_planes, np.int64), 0
     for number in range(n_planes):
         if uses[number] >= _LEAST_USES and edge_start[number + 1] - edge_start[number] < 256:
-            ladders[n_ladders], ladder_of[number] = number, 1 + n_ladders * _LADDER
+            ladders[n_ladders], ladder_of[number] = number, most_leaves + n_ladders * _LADDER
             n_ladders += 1
 
     # A plane has at most one more cut than it has edges.
     set_of = np.zeros(edge_start[-1] + n_planes, np.int64)
-    comparisons, n_sets = np.empty((len(set_of), 2), np.int64), 1 + n_ladders * _LADDER
-    first_comparison = n_sets
+    comparisons = np.empty((len(set_of), 2), np.int64)
+    n_sets = first_comparison = most_leaves + n_ladders * _LADDER
+
     steps = np.empty((split_start[-1] - first, 4), np.int32)
     term_start, terms = np.zeros(len(split_start), np.int64), np.empty(n_terms, np.int32)
-    for final in range(2):  # The first pass numbers the comparisons, which the lists then follow.
-        n_terms = 0
-        for tree in range(len(swept)):
-            target = n_sets
-            for split in range(split_start[tree], split_start[tree + 1] if swept[tree] else 0):
-                own, limit, start = plane[split], np.int64(cut[split]), 4 * set_start[split]
-                if ladder_of[own]:
-                    b, c = ladder_of[own] + 16 + (limit >> 4), ladder_of[own] + (limit & 15)
-                    a = b + 1
-                else:
-                    if start >= 0 and members[start] & 1:
-                        terms[n_terms] = 0
-                        n_terms += 1
-                    a = 0
-                    for code in range(limit if start < 0 else 0, limit + (start < 0)):
-                        if start >= 0 and has(members, start, code) == has(
-                            members, start, code + 1
-                        ):
-                            continue
-                        key = edge_start[own] + own + code
-                        if set_of[key] == 0:
-                            comparisons[n_sets - first_comparison, 0] = own
-                            comparisons[n_sets - first_comparison, 1] = code
-                            set_of[key], n_sets = n_sets, n_sets + 1
-                        a = set_of[key]
-                        if start >= 0:
-                            terms[n_terms] = a * WORDS
-                            n_terms += 1
-                    if start >= 0:
-                        terms[n_terms], a = ~(target * WORDS), target
-                        n_terms, target = n_terms + 1, target + 1
-                    b = c = a
-                step = advance(pointer(steps), 4 * (split - first))
-                step[0], step[1], step[2] = a * WORDS, b * WORDS, c * WORDS
-                step[3] = divided[split] * WORDS
-            term_start[tree + 1] = n_terms
-        if final or n_terms == 0:
-            break
-    return ladders[:n_ladders], comparisons[: n_sets - first_comparison], steps, term_start, terms
+    n_terms = 0
+    for tree in range(len(swept)):
+        target = 1
+        for split in range(split_start[tree], split_start[tree + 1] if swept[tree] else 0):
+            own, limit, start = plane[split], cut[split], 4 * set_start[split]
+            own_sets = advance(pointer(set_of), edge_start[own] + own)
+            if ladder_of[own]:
+                b, c = ladder_of[own] + 16 + (limit >> 4), ladder_of[own] + (limit & 15)
+                a = b + 1
+            elif start < 0:
+                n_sets += _add(own, limit, own_sets, comparisons, first_comparison, n_sets)
+                a = b = c = own_sets[limit]
+            else:
+                if has(members, start, 0):
+                    terms[n_terms], n_terms = 0, n_terms + 1
+                for code in range(limit):
+                    if has(members, start, code) != has(members, start, code + 1):
+                        n_sets += _add(own, code, own_sets, comparisons, first_comparison, n_sets)
+                        terms[n_terms], n_terms = own_sets[code] * WORDS, n_terms + 1
+                terms[n_terms], n_terms = ~(target * WORDS), n_terms + 1
+                a = b = c = target
+                target += 1
+            step = advance(pointer(steps), 4 * (split - first))
+            step[0], step[1], step[2] = a * WORDS, b * WORDS, c * WORDS
+            step[3] = divided[split] * WORDS
+        term_start[tree + 1] = n_terms
+    used = comparisons[: n_sets - first_comparison]
+    return most_leaves, ladders[:n_ladders], used, steps, term_start, terms
+
+
+@inlined
+def _add(plane: int, cut: int, set_of: Any, comparisons: Host, first: int, n_sets: int) -> int:
+    """List the comparison ``code > cut`` as set ``n_sets`` unless it has one. Return 1 if new."""
+    if set_of[cut]:
+        return 0
+    comparisons[n_sets - first, 0], comparisons[n_sets - first, 1] = plane, cut
+    set_of[cut] = n_sets
+    return 1
 
 
 @inlined
@@ -126,17 +128,15 @@ def has(members: Any, start: Any, code: Any) -> Any:
 
 @inlined
 def count_sets(ladders: Host, comparisons: Host, most_leaves: int) -> int:
-    return 1 + len(ladders) * _LADDER + len(comparisons) + most_leaves
+    return most_leaves + len(ladders) * _LADDER + len(comparisons)
 
 
 @inlined
 def compare(
     codes: Any, tile_size: int, n_tiles: int, ladders: Host, comparisons: Host, sets: Any, bits: Any
 ) -> None:
-    """Fill the shared sets for a band. ``bits`` is scratch."""
+    """Fill a band's ladders and comparisons, which begin at ``sets``. ``bits`` is scratch."""
     everything = filled(~np.uint64(0), WORDS)
-    store(sets, 0, everything)
-    sets = advance(sets, WORDS)
     for plane in ladders:
         for tile in range(n_tiles):
             for word in range(_TILE_WORDS):

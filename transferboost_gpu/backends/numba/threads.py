@@ -7,6 +7,7 @@ each unsafe either after a fork or when two callers use them at once.
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 _LEAST_NANOSECONDS = 100_000
@@ -37,10 +38,7 @@ class Threads:
 
         ``keep`` is what the loop reads by address. Each thread holds it, even after a Ctrl-C.
         """
-
-        def task(first: int, end: int, *, loop: Any = loop, held: Any = (arguments, keep)) -> None:
-            loop(first, end, *held[0])
-
+        task = partial(_call, loop, arguments, keep)
         n_threads = max(min(self.count, n_units, int(nanoseconds // _LEAST_NANOSECONDS)), 1)
         n_parts = n_threads * (1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS)))
         if n_parts == 1:
@@ -63,3 +61,7 @@ class Threads:
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
+
+
+def _call(loop: Callable[..., None], arguments: Any, kept: Any, first: int, end: int) -> None:
+    loop(first, end, *arguments)

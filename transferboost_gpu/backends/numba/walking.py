@@ -39,21 +39,17 @@ def pack_splits(binning: Binning, splits: slice) -> Host:
 def walk(
     first_band: int,
     end_band: int,
-    plan: tuple[Host, ...],
+    plan: tuple[Any, ...],
     trees: tuple[Host, ...],
     page: Host,
     leaves: Host,
     first_row: int,
 ) -> None:
     """``trees`` has split starts counted from the first tree's, ``swept``, records and members."""
-    (ladders, comparisons, steps, term_start, terms) = plan
+    most_leaves, ladders, comparisons, steps, term_start, terms = plan
     split_start, swept, records, members = trees
-    most_leaves = 1
-    for tree in range(len(swept)):
-        most_leaves = max(
-            most_leaves, swept[tree] * (split_start[tree + 1] - split_start[tree] + 1)
-        )
     sets = aligned(count_sets(ladders, comparisons, most_leaves) * WORDS, np.uint64)
+    sets[:WORDS] = ~np.uint64(0)
     scratch = aligned((SCRATCH + most_leaves) * WORDS, np.uint64)
     inside, tile_size, zero = (
         np.empty(2 * TILE, np.int32),
@@ -63,7 +59,8 @@ def walk(
     for band in range(first_band, end_band):
         n_tiles = min(BAND, len(page) - band * BAND)
         codes = advance(pointer(page), band * BAND * tile_size)
-        compare(codes, tile_size, n_tiles, ladders, comparisons, pointer(sets), pointer(scratch))
+        shared = advance(pointer(sets), most_leaves * WORDS)
+        compare(codes, tile_size, n_tiles, ladders, comparisons, shared, pointer(scratch))
         for tree in range(len(swept)):
             first, n_splits = split_start[tree], split_start[tree + 1] - split_start[tree]
             leaf = advance(pointer(leaves), tree * leaves.shape[1] + first_row + band * BAND * TILE)
