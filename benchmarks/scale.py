@@ -66,7 +66,7 @@ def batches(n_rows: int, missing: bool) -> None:
         binning = tb.prepare(source, X[:1], device="cpu").binning
         tb.refit(source, X, y, **CPU)
         seconds, _ = timed(lambda: tb.refit(source, X, y, **CPU))
-        return seconds, binning.n_planes * binning.dtype.itemsize
+        return seconds, binning.row_bytes
 
     small, code_bytes = time_one_piece()
     y = np.concatenate([labels > 0 for labels in generate(1)])

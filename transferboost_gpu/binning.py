@@ -65,6 +65,10 @@ class Binning:
     def n_planes(self) -> int:
         return len(self.feature)
 
+    @property
+    def row_bytes(self) -> int:
+        return self.n_planes * self.dtype.itemsize
+
     @cached_property
     def leaf_dtype(self) -> np.dtype:
         return unsigned_for(self.shape.most_leaves - 1)

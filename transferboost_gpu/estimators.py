@@ -17,7 +17,7 @@ from .inputs import to_host
 from .inputs.recognise import is_batches
 from .labels import Labels
 from .losses import builtin_loss
-from .objectives import OUR_NAMES
+from .objectives import MULTICLASS, OUR_NAMES
 from .pickling import VERSION, check_version
 from .result import RefitResult
 from .rows import PreparedRows
@@ -29,8 +29,7 @@ if not TYPE_CHECKING:
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-_MULTICLASS = ("softmax", "softmax_class", "one_vs_all")
-_CLASSIFYING = ("binary", "logitraw", *_MULTICLASS)
+_CLASSIFYING = ("binary", "logitraw", *MULTICLASS)
 _FITTED = ("result_", "classes_", "n_features_in_", "feature_names_in_")
 
 
@@ -236,7 +235,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):
     def _suitable_objective(self, source: Source) -> str | None:
         old, n_classes = source.ensemble, len(self.classes_)
         name, n_outputs = _loss_name(source), old.layout.n_outputs
-        if name in _MULTICLASS:
+        if name in MULTICLASS:
             known = range(n_outputs) if old.classes is None else old.classes.tolist()
             within = set(self.classes_.tolist()) <= set(known)
             # Two classes need only one output, unless the source's leaves are to be blended in.

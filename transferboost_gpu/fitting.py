@@ -36,9 +36,6 @@ def fit(
     sets[0][0].expect(sets[0][1].n_rows)
     if problem.options.base_score is not None:
         given_intercept(problem)
-    if sets[0][1].base_margin is not None:
-        origin = {**problem.training.origin, "intercept": "base_margin takes its place"}
-        problem = replace(problem, training=replace(problem.training, origin=origin))
 
     def work(job: Job) -> RefitResult:
         with stopwatch.stage("rounds"), progress_bar(problem.layout.n_rounds, progress) as advance:

@@ -101,7 +101,7 @@ def _demand(inputs: Sequence[RowSource], state_bytes: int, n_leaves: int) -> Dem
     binning = inputs[0].binning
     return Demand(
         n_rows=sum(rows.n_rows or 0 for rows in inputs),
-        code_bytes=binning.n_planes * binning.dtype.itemsize,
+        code_bytes=binning.row_bytes,
         leaf_bytes=binning.leaf_dtype.itemsize,
         state_bytes=state_bytes,
         fixed_bytes=_BYTES_PER_LEAF * n_leaves * len(inputs),

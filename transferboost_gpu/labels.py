@@ -37,6 +37,10 @@ class Sample:
     def total_weight(self) -> float:
         return float(self.n_rows if self.weight is None else self.weight.sum())
 
+    def start(self, intercept: Host) -> Host:
+        """Return the starting margins: the base margins if any, else (n_outputs, 1) intercepts."""
+        return intercept[:, None] if self.base_margin is None else self.base_margin
+
     def take(self, rows: Host) -> "Sample":
         parts = (self.label, self.weight, self.base_margin)
         label, weight, margin = (None if p is None else p.take(rows, axis=-1) for p in parts)

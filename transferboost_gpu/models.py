@@ -1,7 +1,6 @@
 """The two classes of the transferboost package, with its arguments and its numbers."""
 
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -24,6 +23,7 @@ from .result import RefitResult
 from .settings import family_of
 from .source import Ensemble, Source
 from .tracing import UntraceableError, trace
+from .warning import warn
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
@@ -171,10 +171,9 @@ class _TransferLearner:
         empty = self.result_.refit.sums[2, : ensemble.layout.n_leaves] == 0
         counter = replace(ensemble, leaf_value=empty * 1.0, intercept=ensemble.intercept * 0)
         if n_rows := self._margins(counter, X).reshape(len(X), -1).any(axis=1).sum():
-            warnings.warn(
+            warn(
                 f"{n_rows:,} of {len(X):,} rows reach a leaf that no row reached in fit. "
-                "Such a leaf adds 0.",
-                stacklevel=3,
+                "Such a leaf adds 0."
             )
 
     def __repr__(self) -> str:

@@ -64,6 +64,7 @@ class LossMeter:
 
     def __init__(self, problem: Problem, shard: SummingShard, sample: Sample, team: Team) -> None:
         self._formula, self._shard, self._sample, self._team = problem.score, shard, sample, team
+        self._problem = problem
         self._sum: Summer | None = None
         if shard.margin.size > _FEW_MARGINS:
             # The sum of a tree with one leaf is the total of its output.
@@ -90,9 +91,7 @@ class LossMeter:
             return shard.backend.download(self._sums)[0].sum()
         if not sample.n_rows:
             return 0.0
-        margin, label = shard.backend.download(shard.margin), sample.label
-        if shard.targets.one_hot:
-            label = label == np.arange(len(margin))[:, None]
+        margin, label = shard.backend.download(shard.margin), self._problem.labels_by_output(sample)
         with np.errstate(all="ignore"):
             scores = softmax(np, margin) if self._formula.softmax else margin
             loss = self._formula.function(np, scores, label.astype(np.float64))[0]
@@ -160,8 +159,7 @@ class SourceMonitor:
         self._problem, self._sets = problem, sets
         self._shards = [Shard(shard.finder, trees) for shard, _ in sets]
         for shard, (_, sample) in zip(self._shards, sets, strict=True):
-            margin = sample.base_margin
-            shard.start(old.intercept[:, None] if margin is None else margin)
+            shard.start(sample.start(old.intercept))
 
     def follow(self) -> None:
         """Add the trees that each set's window has gained."""

@@ -39,6 +39,9 @@ NATIVE_NAMES: dict[Library, dict[str, str]] = {
 }
 """What each library calls the objectives that we can refit and that it has."""
 
+MULTICLASS = ("softmax", "softmax_class", "one_vs_all")
+"""The objectives with an output for each class."""
+
 PARAMETERS: dict[str, dict[str, float]] = {
     "binary": {"sigmoid": 1.0},
     "one_vs_all": {"sigmoid": 1.0},

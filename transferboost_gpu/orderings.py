@@ -45,7 +45,7 @@ def _broken_orderings(source: Source, refit: Refit) -> dict[int, int]:
     if not kept.any():
         return {}
     feature = forest.feature[layout.source_splits(forest.shape)]
-    rises, falls = split_orders(forest.shape.take(layout.source_tree), refit.ensemble.leaf_value)
+    rises, falls = _split_orders(forest.shape.take(layout.source_tree), refit.ensemble.leaf_value)
     broken = feature[((kept[feature] > 0) & ~rises) | ((kept[feature] < 0) & ~falls)]
     return {number: int(kept[number]) for number in np.unique(broken).tolist()}
 
@@ -65,11 +65,17 @@ def _kept_directions(source: Source) -> Host:
     possible &= (count(twins[right > left]) == 0) | (count(twins[right < left]) == 0)
     if not possible.any():
         return np.zeros(forest.n_features, int)
-    rises, falls = split_orders(shape, value)
+    rises, falls = _split_orders(shape, value)
     return possible * ((count(~rises) == 0).astype(int) - (count(~falls) == 0))
 
 
-def split_orders(shape: Shape, leaf_value: Host) -> tuple[Host, Host]:
+def obeys(shape: Shape, leaf_value: Host, direction: Host) -> bool:
+    """Whether the leaves rise at each split of positive direction, and fall at each of negative."""
+    rises, falls = _split_orders(shape, leaf_value)
+    return bool(rises[direction > 0].all() and falls[direction < 0].all())
+
+
+def _split_orders(shape: Shape, leaf_value: Host) -> tuple[Host, Host]:
     """Return whether, at each split, no left leaf is above a right one; and the reverse."""
     low, high = np.tile(np.concatenate([np.empty(shape.n_splits), leaf_value]), (2, 1))
     for level in reversed(shape.levels):

@@ -71,6 +71,12 @@ class Problem:
         factor = 2.0 if self.loss.family in ("squared", "squared_log") else 1.0
         return factor if self.one_hot else factor / self.layout.n_outputs
 
+    def labels_by_output(self, sample: Sample) -> Host:
+        """Return the (n_outputs, n_rows) label that each output is fitted to."""
+        if not self.one_hot:
+            return sample.label
+        return (sample.label == np.arange(self.layout.n_outputs)[:, None]).view(np.uint8)
+
     def encode(
         self, y: Any, weight: Any, base_margin: Any, name: str, team: Team = ALONE
     ) -> Sample:
@@ -183,6 +189,9 @@ def pose(
         raise ValueError("base_margin takes the place of base_score. Pass only one of them.")
 
     training = choose_training(source, options, loss, layout, same_loss, total_weight / n_rows)
+    if base_margin is not None:
+        origin = {**training.origin, "intercept": "base_margin takes its place"}
+        training = replace(training, origin=origin)
     problem = Problem(source, options, objective, loss, layout, classes, training, same_loss)
     sample = problem._sample(labels, weight, base_margin)
     balance = _balance(problem, sample, team)

@@ -68,7 +68,7 @@ def run_rounds(
     solve = backend.solver(rule or problem.rule, trees, shard.sums)
     if intercept is None:
         intercept = choose_intercept(problem, sample, shard, team)
-    shard.start(_start(intercept, sample))
+    shard.start(sample.start(intercept))
     scorers = [Scorer(problem, *pair, trees, intercept, team) for pair in evaluation]
     training = before = None
     if report and TrainingMonitor.suits(problem):
@@ -135,7 +135,7 @@ class Scorer:
         self.layout, self.sample, self.team = trees.layout, sample, team
         self.weight = team.total(sample.total_weight)
         self.losses: list[float] = []
-        self.shard.start(_start(intercept, sample))
+        self.shard.start(sample.start(intercept))
         self.shard.sum(range(self.layout.round_start[1]), 0)
         self.collect(range(1))
 
@@ -147,10 +147,6 @@ class Scorer:
         self.losses.extend(
             totals / self.layout.n_parallel[rounds.start : rounds.stop] / self.weight
         )
-
-
-def _start(intercept: Host, sample: Sample) -> Host:
-    return intercept[:, None] if sample.base_margin is None else sample.base_margin
 
 
 def _best_round(losses: list[float], patience: int) -> tuple[int, int]:

@@ -11,11 +11,11 @@ from .inputs.names import describe, stored_name
 from .losses import Loss, builtin_loss
 from .objectives import OUR_NAMES, PARAMETERS, Objective
 from .options import OBJECTIVE_HINT, Options
-from .orderings import split_orders
+from .orderings import obeys
 from .source import Schema, Source, Training
 
-LOSS_DEFAULT = "default of the loss"
-"""The origin of a setting that is neither given nor inherited."""
+# Where a setting came from, in the report's words.
+GIVEN, INHERITED, LOSS_DEFAULT = "given", "the source's", "default of the loss"
 
 _WEIGHS_POSITIVES = {
     "xgboost": ("logistic", "one_vs_all", "squared", "gamma", "squared_log"),
@@ -73,12 +73,12 @@ def choose_training(
 
     def choose(name: str, default: Any = None, inherit: bool = True) -> Any:
         if (given := getattr(options, name)) is not None:
-            origin[name] = "given"
+            origin[name] = GIVEN
             return given
         if not inherit:
             origin[name] = LOSS_DEFAULT
             return default
-        origin[name] = old.origin.get(name, "the source's")
+        origin[name] = old.origin.get(name, INHERITED)
         return getattr(old, name)
 
     newton = loss.quantile is None
@@ -150,9 +150,8 @@ def _check_can_hold(signs: Host, source: Source, options: Options) -> None:
             "whose categories have no order. Pass 0 for it."
         )
     if options.decay_rate and signs.any():
-        rises, falls = split_orders(source.forest.shape, source.ensemble.leaf_value)
         direction = signs[source.forest.feature]
-        if not (rises[direction > 0].all() and falls[direction < 0].all()):
+        if not obeys(source.forest.shape, source.ensemble.leaf_value, direction):
             raise ValueError(
                 "decay_rate blends in the source's leaves, which break these "
                 "monotone_constraints. Leave out one of the two."

@@ -172,6 +172,10 @@ class Source(ABC):
     def snapshot(self) -> Any:
         """Return a picklable native object, or a file's bytes, that ``load`` reads back."""
 
+    def leaves_behind(self, layout: Layout) -> Host:
+        """Return this source's value of each leaf of a layout of its trees."""
+        return self.ensemble.leaf_value[layout.source_leaves(self.forest.shape)]
+
     def transform(self, X: Any) -> Any:
         """Turn a user's rows into those that the trees see."""
         return X

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ..arrays import Host
 from ..formats import replacing
-from ..objectives import native_name
+from ..objectives import MULTICLASS, native_name
 from ..source import Source
 from .columns import few
 from .dataset import PARQUET_SUFFIXES
@@ -36,7 +36,7 @@ def write_predictions(path: Path, source: Source, output: Host, raw: bool) -> No
 def _columns(source: Source, output: Host, raw: bool) -> dict[str, pa.Array]:
     objective, classes = source.ensemble.objective, source.ensemble.classes
     n_outputs = source.ensemble.layout.n_outputs
-    many = objective.name in ("softmax", "softmax_class", "one_vs_all")
+    many = objective.name in MULTICLASS
     two = n_outputs == 1 and (objective.name in ("binary", "logitraw") or classes is not None)
     if classes is None:
         classes = np.arange(n_outputs if many else 2)

@@ -98,13 +98,13 @@ def refit_cv(
             fitted = run_rounds(
                 problem, pair, report=True, rule=rule, intercept=blend.start.intercept
             )
-        stored = _with_stored_settings(problem, sample, blend)
+        stored = _with_stored_settings(problem, blend)
         return make_result(stored, fitted, job, resources, selection=blend.describe(len(folds)))
 
     # Each row has a batch's margins, their starts, and a copy of its codes in a fold.
     size = min(batch_size(problem, sample.n_rows), MOST_CORRECTIONS)
     state = size * (state_bytes(problem, sample) + 8 * problem.layout.n_outputs)
-    state += rows.binning.n_planes * rows.binning.dtype.itemsize
+    state += rows.binning.row_bytes
     return run_job(work, [rows], resources, state, size * problem.layout.n_leaves, stopwatch)
 
 
@@ -144,7 +144,7 @@ def _fill_gaps(options: Options, source: Source) -> Options:
     return replace(options, **{name: trial[name] for name in _lost_settings(options, source)})
 
 
-def _with_stored_settings(problem: Problem, sample: Sample, blend: Blend) -> Problem:
+def _with_stored_settings(problem: Problem, blend: Blend) -> Problem:
     """Settle what a later refit inherits: the settings that a refit of the source would use.
 
     Those that are lost become the ones with which a refit from a constant did best.
@@ -171,8 +171,5 @@ def _with_stored_settings(problem: Problem, sample: Sample, blend: Blend) -> Pro
         for name in ("learning_rate", "reg_lambda"):
             if getattr(problem.options, name) is None:
                 origin[name] = "stored for later refits: the best in cross-validation"
-    has_intercept = sample.base_margin is None
-    origin["intercept"] = (
-        "the candidates' average" if has_intercept else "base_margin takes its place"
-    )
+    origin.setdefault("intercept", "the candidates' average")
     return replace(problem, training=replace(training, origin=origin))

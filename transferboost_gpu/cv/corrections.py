@@ -12,7 +12,6 @@ from ..labels import Sample
 from ..problem import Problem
 from ..rounds import run_rounds
 from ..shard import LeafFinder, Shard, upload_trees
-from .judge import labels_by_output
 
 _MOST_MARGINS = 1 << 18
 _MOST_LEAVES = 1 << 19
@@ -85,7 +84,7 @@ class Batch:
         are given. A correction that diverges is all NaN."""
         size, label = len(self.corrections), sample.label
         if size > 1:
-            label = np.tile(labels_by_output(self.single, sample), (size, 1))
+            label = np.tile(self.single.labels_by_output(sample), (size, 1))
         start = np.concatenate([margins[each.start] for each in self.corrections])
         rows = (finder, Sample(label, sample.weight, start))
         try:

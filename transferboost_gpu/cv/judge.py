@@ -20,7 +20,7 @@ class Judge:
 
     def __init__(self, problem: Problem, sample: Sample) -> None:
         self._loss, self._score, self._gradient = problem.loss, problem.score, problem.gradient
-        self._y = labels_by_output(problem, sample).astype(np.float64)
+        self._y = problem.labels_by_output(sample).astype(np.float64)
         weight = np.ones(sample.n_rows) if sample.weight is None else sample.weight
         self.share = weight / weight.sum()
         self._scale = problem.score_per_gradient
@@ -60,10 +60,3 @@ class Judge:
     def _apply(self, formula: Formula, margin: Host) -> tuple[Host, ...]:
         score = softmax(np, margin) if formula.softmax else margin
         return tuple(formula.function(np, score, self._y))
-
-
-def labels_by_output(problem: Problem, sample: Sample) -> Host:
-    """Return the (n_outputs, n_rows) label that each output is fitted to."""
-    if not problem.one_hot:
-        return sample.label
-    return (sample.label == np.arange(problem.layout.n_outputs)[:, None]).view(np.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Host
 from ..labels import Sample
 from ..monitor import shares_scale
-from ..orderings import split_orders
+from ..orderings import obeys
 from ..problem import Problem
 from .judge import Judge
 
@@ -37,15 +37,14 @@ class Start:
     slope: Host
 
     def margin(self, source_sum: Host, sample: Sample) -> Host:
-        base = self.intercept[:, None] if sample.base_margin is None else sample.base_margin
-        return base + self.slope @ source_sum
+        return sample.start(self.intercept) + self.slope @ source_sum
 
     def leaves(self, problem: Problem) -> Host:
         """Return the leaf values that give these margins, less the intercept."""
         layout, source = problem.layout, problem.source
         old = source.ensemble
         slope = self.slope[layout.output, old.layout.output[layout.source_tree]]
-        return layout.per_leaf(slope) * old.leaf_value[layout.source_leaves(source.forest.shape)]
+        return layout.per_leaf(slope) * source.leaves_behind(layout)
 
 
 def available_starts(problem: Problem) -> list[str]:
@@ -78,7 +77,7 @@ def fit_starts(
 def _regress(judge: Judge, sample: Sample, source_sum: Host, best: Host, free: Host) -> Start:
     """Minimise the loss over the intercept and the ``free`` slopes, by damped Newton steps."""
     has_intercept = sample.base_margin is None
-    base = best[:, None] if sample.base_margin is None else sample.base_margin
+    base = sample.start(best)
     centre = source_sum @ judge.share * has_intercept
     centred = source_sum - centre[:, None]
     spread = np.sqrt(centred**2 @ judge.share)
@@ -121,6 +120,4 @@ def _source_keeps_constraints(problem: Problem) -> bool:
     wanted = np.array(problem.training.monotone_constraints or 0)
     if not ((wanted != 0) & (wanted != np.array(source.training.monotone_constraints or 0))).any():
         return True
-    leaves = source.ensemble.leaf_value[problem.layout.source_leaves(source.forest.shape)]
-    rises, falls = split_orders(rule.shape, leaves)
-    return bool(rises[rule.direction > 0].all() and falls[rule.direction < 0].all())
+    return obeys(rule.shape, source.leaves_behind(problem.layout), rule.direction)

@@ -1,7 +1,6 @@
 """The client's side of a refit on a cluster."""
 
 import uuid
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from ..report.facts import Facts
 from ..result import RefitResult
 from ..settings import choose_objective
 from ..source import Refit, Source
+from ..warning import warn
 from .crew import Roster
 from .member import Request, refit_share
 from .placement import check_collections, place
@@ -79,7 +79,7 @@ def refit(
     with frames_cleared(), losses_named():
         fitted, facts = _run(client, request, sets, progress)
     for message in facts.warnings:
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     # The workers' GPUs and limits say nothing of this machine, where the result predicts.
     here = Resources("auto" if device.startswith("cuda") else device)
     return RefitResult(source, fitted, Report(source, fitted, facts), here)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Host
 from ..source import Refit, Source
 from .settings import column_name
 
@@ -27,11 +26,6 @@ def measure_coverage(refit: Refit) -> Coverage:
     return Coverage(len(n_rows), empty, float(np.mean((n_rows > 0) & (n_rows < THIN))))
 
 
-def old_leaves(source: Source, refit: Refit) -> Host:
-    """Return the source's value of each of the refit's leaves."""
-    return source.ensemble.leaf_value[refit.ensemble.layout.source_leaves(source.forest.shape)]
-
-
 def moved_columns(source: Source, refit: Refit, shares_scale: bool) -> dict[str, float]:
     """Return each column's share of the change in the trees, largest first.
 
@@ -40,7 +34,7 @@ def moved_columns(source: Source, refit: Refit, shares_scale: bool) -> dict[str,
     Old leaves of another scale are first stretched to the size of the new.
     """
     forest, layout = source.forest, refit.ensemble.layout
-    old, new, count = old_leaves(source, refit), refit.ensemble.leaf_value, refit.sums[2]
+    old, new, count = source.leaves_behind(layout), refit.ensemble.leaf_value, refit.sums[2]
     if not shares_scale and (size := count @ old**2):
         old = old * np.sqrt(count @ new**2 / size)
     shape = forest.shape.take(layout.source_tree)

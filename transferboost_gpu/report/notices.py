@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..labels import list_some
-from ..settings import LOSS_DEFAULT
-from .settings import GIVEN, is_neutral
+from ..settings import GIVEN, LOSS_DEFAULT
+from .settings import is_neutral
 
 if TYPE_CHECKING:
     from .report import Report

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
-from .leaves import THIN, old_leaves
+from .leaves import THIN
 from .report import Report
 from .tables import printable
 
@@ -56,7 +56,8 @@ def _draw_losses(ax: Any, report: Report) -> None:
 
 def _draw_leaves(ax: Any, report: Report) -> None:
     refit = report.refit
-    old, new, n_rows = old_leaves(report.source, refit), refit.ensemble.leaf_value, refit.sums[2]
+    old = report.source.leaves_behind(refit.ensemble.layout)
+    new, n_rows = refit.ensemble.leaf_value, refit.sums[2]
     shown = np.random.default_rng(0).permutation(len(new))[:_MOST_POINTS]
     old, new, n_rows = old[shown], new[shown], n_rows[shown]
     for chosen, color, label in [

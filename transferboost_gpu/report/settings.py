@@ -9,10 +9,9 @@ import numpy as np
 from ..arrays import Host
 from ..objectives import PARAMETERS, Objective, native_name
 from ..problem import Problem
-from ..settings import LOSS_DEFAULT
+from ..settings import GIVEN, INHERITED, LOSS_DEFAULT
 from ..source import Refit, Schema
 
-GIVEN = "given"
 NEUTRAL = {
     **dict.fromkeys(["reg_alpha", "max_delta_step", "cat_l2", "path_smooth", "decay_rate"], 0),
     **dict.fromkeys(["class_weight", "monotone_constraints", "missing"]),
@@ -22,8 +21,6 @@ NEUTRAL = {
     "sigmoid": 1,
 }
 """The values at which settings have no effect."""
-
-_INHERITED = "the source's"
 
 
 class Setting(NamedTuple):
@@ -41,9 +38,9 @@ def note_settings(
     """Return the settings that a ``Refit`` does not hold, or not with their origin."""
     options, objective, source = problem.options, problem.objective, problem.source
     name = native_name(objective, schema.library) or objective.name
-    inherited = _INHERITED if objective.name == source.ensemble.objective.name else None
+    inherited = INHERITED if objective.name == source.ensemble.objective.name else None
     settings: dict[str, tuple[Any, str]] = {
-        "objective": (name, _INHERITED if options.objective is None else GIVEN)
+        "objective": (name, INHERITED if options.objective is None else GIVEN)
     }
     for parameter in PARAMETERS.get(objective.name, ()):
         value = objective[parameter]
@@ -51,7 +48,7 @@ def note_settings(
         given = getattr(options, parameter) is not None or value != usual
         settings[parameter] = value, GIVEN if given else inherited or LOSS_DEFAULT
     if objective.sqrt:
-        settings["reg_sqrt"] = True, _INHERITED
+        settings["reg_sqrt"] = True, INHERITED
     missing: Any = None if math.isnan(schema.missing) else schema.missing
     if math.isinf(schema.missing):  # JSON has no such number.
         missing = str(missing)
@@ -61,7 +58,7 @@ def note_settings(
         "intercept": (margin, _intercept_origin(problem)),
         "decay_rate": (options.decay_rate, GIVEN if options.decay_rate else "default"),
         "early_stopping_rounds": (patience, GIVEN if patience else "default"),
-        "missing": (missing, _INHERITED if own_missing else GIVEN),
+        "missing": (missing, INHERITED if own_missing else GIVEN),
     }
 
 
@@ -92,7 +89,7 @@ def list_settings(refit: Refit, noted: Mapping[str, tuple[Any, str]]) -> dict[st
     }
     settings = {"objective": Setting(*noted["objective"])}
     for name, value in values.items():
-        settings[name] = Setting(value, training.origin.get(name, _INHERITED))
+        settings[name] = Setting(value, training.origin.get(name, INHERITED))
     if training.monotone_constraints is None and schema.library == "xgboost":
         settings["monotone_constraints"] = Setting(None, "not recorded in the model")
     return settings | {name: Setting(*pair) for name, pair in noted.items()}

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..settings import GIVEN
 from .leaves import THIN
 from .report import Report
-from .settings import GIVEN, is_neutral
+from .settings import is_neutral
 
 _MOST_ITEMS = 5
 _WIDTH = 100

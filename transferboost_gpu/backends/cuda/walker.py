@@ -75,7 +75,7 @@ class CudaWalker:
     ) -> None:
         self._runtime, self._stager, self._shapes = runtime, stager, shapes
         nodes = pack_nodes(binning, shapes.compact_nodes)
-        self._tile_bytes = binning.n_planes * TILE * binning.dtype.itemsize
+        self._tile_bytes = TILE * binning.row_bytes
         tree_bytes = (2 * binning.shape.most_leaves - 1) * nodes.format.n_bytes
         self._plan = plan = plan_walk(runtime.card, shapes, self._tile_bytes, tree_bytes)
         categorical = nodes.first_set_plane < binning.n_planes
