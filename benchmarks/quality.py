@@ -1,6 +1,6 @@
 """Held-out loss of refit_cv against the other ways to move a model to new rows.
 
-    python -m benchmarks.quality                 # the whole study, on one thread
+    OMP_NUM_THREADS=1 python -m benchmarks.quality    # the whole study, on one thread
     python -m benchmarks.quality --quick         # one draw of 200 rows for each task
     python -m benchmarks.quality --cache DIR     # keep each result in DIR, and resume from it
 
