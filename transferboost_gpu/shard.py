@@ -116,6 +116,7 @@ class SummingShard(Shard):
         weight = None if sample.weight is None else backend.upload(sample.weight)
         self.targets = Targets(backend.upload(sample.label), one_hot, weight)
         self.sums = backend.xp.zeros((3, trees.layout.n_leaves), "float64")
+        self._leaf_start: list[int] = trees.layout.leaf_start.tolist()
         self._sum: Summer | None = None
         if sample.n_rows:
             self._sum = backend.summer(formula, trees, self.targets, self.margin, self.sums)
@@ -129,22 +130,29 @@ class SummingShard(Shard):
         if self._sum is None:
             self.sums[:, self.leaves_of(span)] = 0.0
             return
+        window, source_tree = self.finder.window, self._source_tree
+        first, last = min(self.n_added, span.start), max(n_added, span.stop) - 1
+        if source_tree[first] in window.trees and source_tree[last] in window.trees:
+            self._sum_within(window, span, n_added, quantile)
+            return
         for piece in self._pieces(span):
-            added = range(self.n_added, n_added)
-            needed = self._sources(range(min(added.start, piece.start), max(n_added, piece.stop)))
-            if added and not self.finder.holds(needed):
+            needed = range(min(self.n_added, piece.start), max(n_added, piece.stop))
+            if self.n_added < n_added and not self.finder.holds(self._sources(needed)):
                 self.add(n_added)
-                added = range(n_added, n_added)
-            window = self.finder.find(self._sources(piece))
-            self._sum(window, added, piece)
-            self.n_added = n_added
-            if quantile is not None:
-                for tree in piece:
-                    self._fit_quantiles(window, tree, quantile)
+            self._sum_within(self.finder.find(self._sources(piece)), piece, n_added, quantile)
 
     def leaves_of(self, span: range) -> slice:
-        leaf_start = self.trees.layout.leaf_start
-        return slice(int(leaf_start[span.start]), int(leaf_start[span.stop]))
+        return slice(self._leaf_start[span.start], self._leaf_start[span.stop])
+
+    def _sum_within(
+        self, window: Window, span: range, n_added: int, quantile: float | None
+    ) -> None:
+        assert self._sum is not None
+        self._sum(window, range(self.n_added, n_added), span)
+        self.n_added = n_added
+        if quantile is not None:
+            for tree in span:
+                self._fit_quantiles(window, tree, quantile)
 
     def _fit_quantiles(self, window: Window, tree: int, alpha: float) -> None:
         output, leaves = int(self.trees.layout.output[tree]), self.leaves_of(range(tree, tree + 1))

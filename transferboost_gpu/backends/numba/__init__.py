@@ -18,7 +18,7 @@ from . import summing, walking
 from .binning import bin_dense, bin_sparse, search_tables
 from .formulas import BLOCK, compile_formula
 from .selecting import select_quantiles
-from .solving import top_down_solver
+from .solving import plain_solver, top_down_solver
 from .sweeping import BAND, plan_sets
 from .threads import Threads
 
@@ -136,27 +136,31 @@ class NumbaBackend(NumpyBackend):
             _address(targets.weight),
         )
 
+        fixed = (margin, addresses, compiled, constants, task_sums)
+
         def sum_by_leaf(window: Window, added: range, summed: range) -> None:
             first, pending = summed.start, _bounds(added)
             while first < summed.stop:
-                end = min(bisect_right(leaf_start, leaf_start[first] + width) - 1, summed.stop)
-                self.threads.run(
-                    summing.sum_by_leaf,
-                    n_tasks,
-                    2 * n_rows * (end - first),
-                    *(arrays, window.leaves, window.trees.start, pending, (first, end)),
-                    *(margin, addresses, compiled, constants, task_sums),
-                    keep=targets,
+                end = summed.stop
+                if leaf_start[end] - leaf_start[first] > width:
+                    end = bisect_right(leaf_start, leaf_start[first] + width) - 1
+                arguments = (
+                    arrays,
+                    window.leaves,
+                    window.trees.start,
+                    pending,
+                    (first, end),
+                    *fixed,
                 )
+                cost = 2 * n_rows * (end - first)
+                self.threads.run(summing.sum_by_leaf, n_tasks, cost, *arguments, keep=targets)
                 summing.total_tasks(task_sums, sums, leaf_start[first], leaf_start[end])
                 first, pending = end, (0, 0)
 
         return sum_by_leaf
 
     def solver(self, rule: LeafRule, trees: Trees, sums: Array) -> Solver:
-        if rule.top_down:
-            return top_down_solver(rule, sums, trees.value)
-        return super().solver(rule, trees, sums)
+        return (top_down_solver if rule.top_down else plain_solver)(rule, sums, trees.value)
 
     def leaf_quantiles(
         self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float

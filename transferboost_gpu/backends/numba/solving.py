@@ -14,6 +14,39 @@ from .lanes import call_formula, pointer
 _GRADIENT, _HESSIAN, _COUNT, _STEP, _LOWER, _UPPER = range(6)
 
 
+def plain_solver(rule: LeafRule, sums: Host, value: Host) -> Solver:
+    program, shape = trace(rule.step, 3), rule.shape
+    formula = compile_formula(program), np.array(program.constants, np.float64)
+    numbers = (rule.node_lambda[shape.n_splits :], rule.rate, rule.offset)
+    arguments = (shape.leaf_start, *numbers, *formula, sums, value)
+    return lambda span: _solve_leaves(span.start, span.stop, *arguments)
+
+
+@kernel
+def _solve_leaves(
+    first_tree: int,
+    end_tree: int,
+    leaf_start: Host,
+    leaf_lambda: Host,
+    rate: Host,
+    offset: Host,
+    address: int,
+    constants: Host,
+    sums: Host,
+    value: Host,
+) -> None:
+    work = np.empty((4, BLOCK))
+    for tree in range(first_tree, end_tree):
+        for first in range(leaf_start[tree], leaf_start[tree + 1], BLOCK):
+            count = min(BLOCK, leaf_start[tree + 1] - first)
+            for lane in range(count):
+                work[0, lane], work[1, lane] = sums[0, first + lane], sums[1, first + lane]
+                work[2, lane] = leaf_lambda[first + lane]
+            call_formula(address, pointer(work), pointer(constants), count)
+            for lane in range(count):
+                value[first + lane] = offset[first + lane] + rate[tree] * work[3, lane]
+
+
 def top_down_solver(rule: LeafRule, sums: Host, value: Host) -> Solver:
     shape, programs = rule.shape, (trace(rule.step, 3), trace(rule.divide, 8))
     addresses = tuple(compile_formula(program) for program in programs)

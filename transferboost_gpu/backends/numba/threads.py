@@ -38,6 +38,9 @@ class Threads:
 
         ``keep`` is what the loop reads by address. Each thread holds it, even after a Ctrl-C.
         """
+        if n_units == 1:
+            loop(0, 1, *arguments)
+            return
         task = partial(_call, loop, arguments, keep)
         n_threads = max(min(self.count, n_units, int(nanoseconds // _LEAST_NANOSECONDS)), 1)
         n_parts = n_threads * (1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS)))
