@@ -16,9 +16,10 @@ from pathlib import Path
 ALLOWED_SECONDS = 470
 _ROOT = Path(__file__).parents[1]
 _NEEDED = [
-    *("narwhals", "numpy", "orjson", "platformdirs", "psutil", "tqdm"),
+    *("narwhals", "numpy", "orjson", "platformdirs", "psutil", "pysimdjson", "tqdm"),
     *("cupy", "lightgbm", "pytest", "scipy", "xgboost"),
 ]
+_MODULES = {"pysimdjson": "simdjson"}
 _MOST_WORKERS = 8  # each holds a CUDA context of about half a gigabyte
 
 
@@ -69,7 +70,9 @@ def run_step(step: Step, seconds_left: float) -> str:
 
 def main() -> int:
     deadline = time.monotonic() + ALLOWED_SECONDS
-    if missing := [name for name in _NEEDED if not importlib.util.find_spec(name)]:
+    if missing := [
+        name for name in _NEEDED if not importlib.util.find_spec(_MODULES.get(name, name))
+    ]:
         print(
             f'FAILED: this check needs {", ".join(missing)}. Run: pip install ".[test,cuda13]", '
             "or with cuda12 if nvidia-smi shows CUDA 12."

@@ -29,6 +29,12 @@ def take_segments(starts: Host, chosen: Host) -> Host:
     return np.arange(offsets[-1]) + np.repeat(starts[chosen] - offsets[:-1], sizes)
 
 
+def cut(data: bytes, start: Host, stop: Host) -> list[bytes]:
+    """Return ``data[start[k]:stop[k]]`` for each ``k``."""
+    # Thousands of memoryviews would save a copy, but set off the garbage collector.
+    return [data[first:last] for first, last in zip(start.tolist(), stop.tolist(), strict=True)]
+
+
 def unsigned_for(largest: SupportsInt) -> np.dtype:
     """Return the narrowest unsigned type that holds ``largest``."""
     return np.min_scalar_type(max(int(largest), 0))

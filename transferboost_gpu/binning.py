@@ -159,7 +159,7 @@ class _Planes:
 
 
 def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
-    values, rank = np.unique(forest.threshold[splits], return_inverse=True)
+    values, rank = _rank(forest.threshold[splits])
     column = forest.feature[splits].astype(np.int64) * 2 + forest.zero_is_missing[splits]
     keys = (column * 2 + forest.missing_left[splits]) * len(values) + rank
     keys, split_edge = np.unique(keys, return_inverse=True)
@@ -189,6 +189,18 @@ def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
         plane=plane[split_edge],
         cut=cut[split_edge],
     )
+
+
+def _rank(thresholds: Host) -> tuple[Host, Host]:
+    """Return the distinct thresholds, ascending with NaN last, and the position of each."""
+
+    def reorder(bits: Host) -> Host:
+        return bits ^ (bits >> 63) & (2**63 - 1)
+
+    # One NaN makes NumPy sort floats several times slower, so their bits are sorted instead.
+    plain = np.where(np.isnan(thresholds), np.nan, thresholds + 0.0)
+    keys, rank = np.unique(reorder(plain.view(np.int64)), return_inverse=True)
+    return reorder(keys).view(np.float64), rank
 
 
 def _member_keys(forest: Forest) -> Host:

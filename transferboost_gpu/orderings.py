@@ -78,8 +78,7 @@ def obeys(shape: Shape, leaf_value: Host, direction: Host) -> bool:
 def _split_orders(shape: Shape, leaf_value: Host) -> tuple[Host, Host]:
     """Return whether, at each split, no left leaf is above a right one; and the reverse."""
     low, high = np.tile(np.concatenate([np.empty(shape.n_splits), leaf_value]), (2, 1))
-    for level in reversed(shape.levels):
-        left, right = shape.child_nodes[level].T
+    for level, left, right in reversed(shape.levels):
         low[level] = np.minimum(low[left], low[right])
         high[level] = np.maximum(high[left], high[right])
     left, right = shape.child_nodes.T

@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Host, segment_of, starts_of, take_segments
+from .arrays import Host, segment_of, starts_of, take_segments, unsigned_for
 from .errors import ModelError
+
+
+class Level(NamedTuple):
+    """Some splits, and their children's places in an array of all splits, then all leaves."""
+
+    splits: Host
+    left: Host
+    right: Host
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,27 +68,29 @@ class Shape:
     @cached_property
     def child_nodes(self) -> Host:
         """(n_splits, 2) int64: the children's places in an array of all splits, then all leaves."""
-        first_split = self.split_start[self.split_tree, None]
-        first_leaf = first_split + (self.split_tree[:, None] + self.n_splits)
-        return np.where(
-            self.children >= 0, first_split + self.children, first_leaf + ~self.children
-        )
+        links, n_splits = self.children.ravel(), np.diff(self.split_start)
+        first_split = self.split_start[:-1].repeat(2 * n_splits)
+        to_leaves = (np.arange(self.n_trees) + self.n_splits).repeat(2 * n_splits)
+        # The sign, spread over a word, picks out leaves without a branch that would be a coin toss.
+        is_leaf = links >> 31
+        return (first_split + (links ^ is_leaf) + (to_leaves & is_leaf)).reshape(-1, 2)
 
     @cached_property
-    def levels(self) -> list[Host]:
+    def levels(self) -> list[Level]:
         """The splits of all trees at each depth, roots first."""
-        depth = self.depth.astype(np.min_scalar_type(self.depth.max(initial=0)))
-        ends = np.cumsum(np.bincount(depth))
-        return np.split(np.argsort(depth, kind="stable"), ends[:-1])
+        depth = self.depth.astype(unsigned_for(self.depth.max(initial=0)))
+        splits = depth.argsort(kind="stable")
+        left, right = self.child_nodes.take(splits, axis=0).T.copy()
+        bounds = pairwise(starts_of(np.bincount(depth)).tolist())
+        return [Level(splits[a:b], left[a:b], right[a:b]) for a, b in bounds]
 
     def sum_upward(self, leaf_totals: Host) -> Host:
         """Turn (..., n_leaves) totals into (..., n_splits + n_leaves): all splits, then leaves."""
         totals = np.empty((*leaf_totals.shape[:-1], self.n_splits + leaf_totals.shape[-1]))
         totals[..., self.n_splits :] = leaf_totals
-        for level in reversed(self.levels):
-            left, right = self.child_nodes.take(level, axis=0).T.copy()
-            for row in totals.reshape(-1, totals.shape[-1]):
-                row[level] = row[left] + row[right]
+        for row in totals.reshape(-1, totals.shape[-1]):
+            for splits, left, right in reversed(self.levels):
+                row[splits] = row[left] + row[right]
         return totals
 
     def take(self, trees: Host) -> "Shape":
@@ -106,58 +118,63 @@ def follow_links(node_start: Host, left: Host, right: Host) -> tuple[Shape, Host
         raise ModelError("The model has no trees. Train it for at least one round.")
     if sizes.min() < 1:
         raise _damaged(int(sizes.argmin()), "it has no nodes")
-    node_tree = segment_of(node_start)
-    visit = np.full(len(left), -1)
-    visit[node_start[:-1]] = 0
-    levels = []
-    nodes = node_start[:-1]
-    while len(nodes := nodes[left[nodes] != -1]):
-        tree = node_tree[nodes].repeat(2)
-        links = np.stack([left[nodes], right[nodes]], axis=1).ravel()
-        outside = (links < 0) | (links >= sizes[tree])
-        if outside.any():
-            raise _damaged(tree[outside.argmax()], "a node link points outside the tree")
-        below = links + node_start[tree]
-        repeated = visit[below] >= 0
-        visit[below] = ticket = np.arange(len(below))
-        repeated |= visit[below] != ticket
-        if repeated.any():
-            raise _damaged(tree[repeated.argmax()], "its node links loop or meet")
-        levels.append((nodes, tree[::2], below))
-        nodes = below
-    return _renumber(node_start, left, levels)
+    root, size = node_start[:-1].repeat(sizes), sizes.repeat(sizes)
+    is_split = left != -1
+    # As unsigned numbers, negative links are too large as well.
+    inside = np.maximum(left.astype(np.uint32), right.astype(np.uint32)) < size
+    below = np.stack([root + left, root + right], axis=1)
+    levels, reached = _descend(node_start, below, is_split & inside)
+
+    visits = np.bincount(reached, minlength=len(left))
+    for faulty, reason in [
+        (is_split & ~inside & (visits > 0), "a node link points outside the tree"),
+        (visits > 1, "its node links loop or meet"),
+    ]:
+        if faulty.any():
+            raise _damaged(int(np.searchsorted(node_start, faulty.argmax(), "right")) - 1, reason)
+    return _renumber(node_start, below, levels)
 
 
-def _renumber(
-    node_start: Host, left: Host, levels: list[tuple[Host, Host, Host]]
-) -> tuple[Shape, Host, Host]:
-    n_trees = len(node_start) - 1
-    counts = np.zeros(n_trees, np.int64)
-    link = np.zeros(len(left), np.int32)
-    leaf = np.zeros(len(left), np.int32)
-    for nodes, tree, below in levels:
-        in_level = np.bincount(tree, minlength=n_trees)
-        link[nodes] = number = np.arange(len(nodes)) + (counts - starts_of(in_level)[:-1])[tree]
-        leaf[below[::2]] = leaf[nodes]
-        leaf[below[1::2]] = number + 1
-        counts += in_level
-    link = np.where(left == -1, ~leaf, link)
+def _descend(node_start: Host, below: Host, leads_on: Host) -> tuple[list[Host], Host]:
+    """Return the nodes that split at each depth, and all nodes as often as they were reached.
 
-    split_start = starts_of(counts)
-    leaf_start = split_start + np.arange(n_trees + 1)
-    split_node = np.empty(split_start[-1], np.int64)
-    leaf_node = np.empty(leaf_start[-1], np.int64)
-    children = np.empty((2, split_start[-1]), np.int32)
-    depth = np.empty(split_start[-1], np.int32)
-    leaf_node[leaf_start[:-1]] = node_start[:-1]
-    for level, (nodes, tree, below) in enumerate(levels):
-        split = split_start[tree] + link[nodes]
-        split_node[split] = nodes
-        depth[split] = level
-        children[0][split], children[1][split] = link[below[::2]], link[below[1::2]]
-        # A deeper level overwrites the entry of a leaf that is divided again.
-        leaf_node[leaf_start[tree].repeat(2) + leaf[below]] = below
-    shape = Shape(split_start, np.ascontiguousarray(children.T), leaf[split_node], depth)
+    It stops once some node must have been reached twice.
+    """
+    levels, reached, n_reached = [], [node_start[:-1]], 0
+    for _ in range(np.diff(node_start).max()):
+        nodes = reached[-1].compress(leads_on[reached[-1]])
+        n_reached += len(reached[-1])
+        if not len(nodes) or n_reached > len(below):
+            break
+        levels.append(nodes)
+        reached.append(below.take(nodes, axis=0).ravel())
+    return levels, np.concatenate(reached)
+
+
+def _renumber(node_start: Host, below: Host, levels: list[Host]) -> tuple[Shape, Host, Host]:
+    """``levels`` has the nodes that split at each depth."""
+    n_trees, roots = len(node_start) - 1, node_start[:-1]
+    nodes = np.concatenate([roots[:0], *levels])
+    tree = np.arange(n_trees, dtype=unsigned_for(n_trees)).repeat(np.diff(node_start))[nodes]
+    order, counts = tree.argsort(kind="stable"), np.bincount(tree, minlength=n_trees)
+    split_node, split_start = nodes[order], starts_of(counts)
+    depth = np.arange(len(levels), dtype=np.int32).repeat(list(map(len, levels)))[order]
+    number = np.arange(len(nodes)) - split_start[:-1].repeat(counts)
+    children = below.take(split_node, axis=0)
+
+    leaf, left = np.zeros(len(below), np.int32), below[:, 0]
+    leaf[children[:, 1]] = number + 1
+    for level in levels:
+        leaf[left[level]] = leaf[level]
+    link = ~leaf
+    link[split_node] = number
+    shape = Shape(split_start, link[children], leaf[split_node], depth)
+
+    # Every leaf is a child, or the root of a tree without splits.
+    ends = np.flatnonzero(shape.children < 0)
+    leaf_node = roots.repeat(counts + 1)
+    places = shape.leaf_start[:-1].repeat(counts + (counts > 0)) + ~shape.children.take(ends)
+    leaf_node[places] = children.take(ends)
     return shape, split_node, leaf_node
 
 

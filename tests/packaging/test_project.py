@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -75,7 +76,9 @@ def test_each_dependency_is_imported():
         elif isinstance(node, ast.ImportFrom) and not node.level:
             imported.add(node.module.partition(".")[0])
 
-    assert {Requirement(line).name for line in PROJECT["dependencies"]} <= imported
+    owners = packages_distributions()
+    used = {name for module in imported for name in owners.get(module, ())}
+    assert {Requirement(line).name for line in PROJECT["dependencies"]} <= used
 
 
 def test_missing_package_gives_the_exact_install_line(monkeypatch):

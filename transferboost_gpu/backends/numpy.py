@@ -179,8 +179,7 @@ def _settle_top_down(rule: LeafRule, span: range, sums: Host, leaf_lambda: Host)
     node_lambda = np.concatenate([rule.node_lambda[splits], leaf_lambda])
     (step,) = rule.step(np, gradient, hessian, node_lambda)
     state = np.stack([step, np.full_like(step, -np.inf), np.full_like(step, np.inf)])
-    for level in shape.levels:
-        left, right = shape.child_nodes[level].T
+    for level, left, right in shape.levels:
         parent, lower, upper = state[:, level]
         direction = rule.direction[splits][level]
         children = rule.divide(

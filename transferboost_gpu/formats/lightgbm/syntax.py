@@ -4,14 +4,14 @@ LightGBM aborts the process on some malformed text. What passes the checks here 
 it accepts, so checked lists can be handed back to it as they are.
 """
 
-import array
 import codecs
-import io
+from typing import Any
 
 import numpy as np
 import orjson
+import simdjson
 
-from ...arrays import Host
+from ...arrays import Host, cut
 from ...errors import ModelError
 
 NUMBER = r"-?(?:0|[1-9][0-9]{0,19})(?:\.[0-9]+)?(?:e(?:-[0-9]{1,3}|\+?[0-9]{1,2}))?"
@@ -23,7 +23,6 @@ _TO_JSON = bytes(
     ord(",") if byte == ord(" ") else byte if byte in b"0123456789+-.eE\n" else ord("?")
     for byte in range(256)
 )
-_FROM_JSON = bytes.maketrans(b",", b" ")
 
 
 def damaged(reason: str) -> ModelError:
@@ -32,8 +31,8 @@ def damaged(reason: str) -> ModelError:
     )
 
 
-def split_parts(data: bytes) -> tuple[str, list[bytes], str]:
-    """Return the header, the lines of the trees with their line ends, and the footer."""
+def split_parts(data: bytes) -> tuple[str, "Lines", str]:
+    """Return the header, the lines of the trees, and the footer."""
     data = data.removeprefix(codecs.BOM_UTF8)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
@@ -45,10 +44,33 @@ def split_parts(data: bytes) -> tuple[str, list[bytes], str]:
     start = data.find(b"\nTree=", 0, end) + 1
     if not start:
         raise ModelError("The model has no trees. Train it for at least one round.")
-    stream = io.BytesIO(data)
-    stream.seek(start)
-    lines = stream.readlines(end - start)
-    return _decode(data[:start]), lines, _decode(data[end:]).removeprefix("end of trees")
+    footer = _decode(data[end:]).removeprefix("end of trees")
+    return _decode(data[:start]), Lines(data, start, end), footer
+
+
+class Lines:
+    """The lines of a part of the text, found by how they begin and copied only on demand."""
+
+    def __init__(self, data: bytes, start: int, end: int) -> None:
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8, end - start, start) == ord("\n"))
+        self._data, self._stop = data, breaks + start
+        self._start = np.append(start, self._stop[:-1] + 1)
+        # Each line's first 16 bytes, as two words. The twelve of "end of trees" follow the last.
+        words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+        self._heads = words[self._start], words[np.minimum(self._start + 8, len(words) - 1)]
+
+    def find(self, opening: str) -> Host:
+        """Return the numbers of the lines that begin with these 4 to 16 characters."""
+        number, mask = int.from_bytes(opening.encode(), "little"), 256 ** len(opening) - 1
+        first, second = (
+            head & np.uint64(mask >> shift & 2**64 - 1) == np.uint64(number >> shift & 2**64 - 1)
+            for head, shift in zip(self._heads, (0, 64), strict=True)
+        )
+        return np.flatnonzero(first & second)
+
+    def values(self, numbers: Host, opening: str) -> list[bytes]:
+        """Return what follows the opening in some lines."""
+        return cut(self._data, self._start[numbers] + len(opening), self._stop[numbers])
 
 
 def _decode(part: bytes) -> str:
@@ -60,26 +82,33 @@ def _decode(part: bytes) -> str:
         raise damaged("it is not UTF-8 text") from error
 
 
-def parse_lists(field: str, lists: list[bytes], typecode: str, sizes: Host | int) -> Host:
-    """Read space-separated lists of the given sizes into one array of an ``array`` typecode."""
-    numbers = array.array(typecode)
+def parse_lists(field: str, lists: list[bytes], dtype: type[np.generic], sizes: Host | int) -> Host:
+    """Read space-separated lists of the given sizes into one array of float64 or integers."""
     if not lists:
-        return np.zeros(0, typecode)
-    text = b"\n".join(lists)
-    has_infinity = b"i" in text
-    if has_infinity:
-        text = text.replace(b"inf", _INFINITY)
+        return np.zeros(0, dtype)
+    # Searching for one character is many times quicker than for three.
+    first, *infinite = b"\n".join(lists).split(b"i")
+    text = _INFINITY.join([first, *(part[2:] if part[:2] == b"nf" else b"?" for part in infinite)])
+    text = b"[[%b]]" % text.translate(_TO_JSON).replace(b"\n", b"],[")
     try:
-        rows = orjson.loads(b"[[%b]]" % text.translate(_TO_JSON).replace(b"\n", b"],["))
-        for row in rows:
-            numbers.fromlist(row)
-    except (ValueError, TypeError, OverflowError) as error:
+        rows: Any = simdjson.Parser().parse(text)
+        values = _numbers_of(rows, dtype)
+    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise damaged(f"a tree's {field} holds something that is not a valid number") from error
     if (np.fromiter(map(len, rows), np.int64, len(rows)) != sizes).any():
         raise damaged(f"a tree's {field} has the wrong length")
-    values = np.frombuffer(numbers, typecode)
-    if has_infinity:
+    if infinite:
         values = np.where(np.abs(values) == float(_INFINITY), np.copysign(np.inf, values), values)
+    return values
+
+
+def _numbers_of(rows: Any, dtype: type[np.generic]) -> Host:
+    if dtype is np.float64:
+        return np.frombuffer(rows.as_buffer(of_type="d"), dtype)
+    wide = np.frombuffer(rows.as_buffer(of_type="i"), np.int64)
+    values = wide.astype(dtype)
+    if (values != wide).any():
+        raise OverflowError
     return values
 
 
@@ -91,5 +120,8 @@ def format_lists(values: Host, places: Host, n_lists: int) -> list[bytes]:
     gap, mark = (np.nan, b"null") if values.dtype.kind == "f" else (-1, b"-1")
     spaced = np.full(len(values) + n_lists, gap, values.dtype)
     spaced[places] = values
-    text = orjson.dumps(spaced, option=orjson.OPT_SERIALIZE_NUMPY).translate(_FROM_JSON)
-    return [part[1:-1] for part in text.split(mark)[:-1]]
+    json = np.frombuffer(orjson.dumps(spaced, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
+    text = (json - (json == ord(",")).view(np.uint8) * np.uint8(ord(",") - ord(" "))).tobytes()
+    # No number holds a mark's first character.
+    gaps = np.flatnonzero(json == mark[0])
+    return cut(text, np.append(1, gaps[:-1] + len(mark) + 1), gaps - 1)

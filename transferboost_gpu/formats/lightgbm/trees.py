@@ -12,7 +12,7 @@ from ...errors import ModelError
 from ...forest import NEAR_ZERO, Forest
 from ...shape import Shape, follow_links
 from .header import Header
-from .syntax import damaged, parse_lists
+from .syntax import Lines, damaged, parse_lists
 
 # The bits of decision_type, and the values of its two upper bits.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
@@ -55,22 +55,20 @@ class Trees:
 class _Fields:
     """Finds one field in all trees at once, and keeps the text of those that it has read."""
 
-    def __init__(self, lines: list[bytes]) -> None:
+    def __init__(self, lines: Lines) -> None:
         self.lines = lines
-        self.heads = np.array(lines, "S16")
         self.text: dict[str, list[bytes]] = {}
-        self.tree_line = self.find("Tree=")
+        self.tree_line = lines.find("Tree=")
 
     @cached_property
     def all_trees(self) -> Host:
         return np.arange(len(self.tree_line))
 
-    def find(self, start: str) -> Host:
-        return np.flatnonzero(self.heads.astype(f"S{len(start)}") == start.encode())
-
-    def read(self, field: str, typecode: str, sizes: Host | int, trees: Host | None = None) -> Host:
+    def read(
+        self, field: str, dtype: type[np.generic], sizes: Host | int, trees: Host | None = None
+    ) -> Host:
         """Return the numbers of a field that each of the trees, by default all, must have once."""
-        found = self.find(f"{field}=")
+        found = self.lines.find(f"{field}=")
         owner = np.searchsorted(self.tree_line, found) - 1
         if trees is None:
             trees = self.all_trees
@@ -80,27 +78,26 @@ class _Fields:
             found, owner = found[chosen[owner]], owner[chosen[owner]]
         if not np.array_equal(owner, trees):
             raise damaged(f"a tree does not have exactly one {field}")
-        value = slice(len(field) + 1, -1)
-        self.text[field] = [self.lines[line][value] for line in found.tolist()]
-        return parse_lists(field, self.text[field], typecode, sizes)
+        self.text[field] = self.lines.values(found, f"{field}=")
+        return parse_lists(field, self.text[field], dtype, sizes)
 
 
-def parse_trees(lines: list[bytes], header: Header) -> Trees:
+def parse_trees(lines: Lines, header: Header) -> Trees:
     fields = _Fields(lines)
     n_trees = len(fields.tree_line)
     if header.n_trees not in (None, n_trees) or n_trees % header.n_outputs:
         raise damaged(f"it has {n_trees} trees, which is not what its header says")
-    if len(fields.find("is_linear=1")):
+    if len(fields.lines.find("is_linear=1")):
         raise ModelError(
             "The model has linear leaves (linear_tree=True), which are not supported. "
             "Train it with constant leaves."
         )
-    n_leaves = fields.read("num_leaves", "i", 1).astype(np.int64)
+    n_leaves = fields.read("num_leaves", np.int32, 1).astype(np.int64)
     if n_leaves.min() < 1:
         raise damaged("a tree has no leaves")
     # Reading this first proves that the file holds as many leaves as it claims.
-    leaf_value = fields.read("leaf_value", "d", n_leaves)
-    shrinkage = fields.read("shrinkage", "d", 1)
+    leaf_value = fields.read("leaf_value", np.float64, n_leaves)
+    shrinkage = fields.read("shrinkage", np.float64, 1)
     if not (np.isfinite(leaf_value).all() and np.isfinite(shrinkage).all()):
         raise damaged("a leaf value or a shrinkage is not finite")
 
@@ -115,7 +112,9 @@ def parse_trees(lines: list[bytes], header: Header) -> Trees:
     gain = np.zeros(n_leaves[0] - 1)
     # Gains only refine the first learning rate, and LightGBM itself may write NaN among them.
     with suppress(ModelError):
-        gain = fields.read("split_gain", "d", len(gain), np.arange(1))[split_order[: len(gain)]]
+        gain = fields.read("split_gain", np.float64, len(gain), np.arange(1))[
+            split_order[: len(gain)]
+        ]
     return Trees(
         forest,
         split_id,
@@ -137,7 +136,7 @@ def _read_links(fields: _Fields, n_splits: Host) -> tuple[Shape, Host, Host]:
     node = np.arange(len(size)) + np.repeat(node_start[:-1] - split_start[:-1], n_splits)
     links = np.full((2, node_start[-1]), -1, np.int32)
     for side, field in zip(links, ("left_child", "right_child"), strict=True):
-        child = fields.read(field, "i", n_splits)
+        child = fields.read(field, np.int32, n_splits)
         if ((child >= size) | (~child > size)).any():
             raise damaged("a node link points outside its tree")
         side[node] = np.where(child >= 0, child, size + ~child)
@@ -152,15 +151,15 @@ def _read_splits(
     fields: _Fields, shape: Shape, order: Host, leaf_id: Host, n_features: int
 ) -> Forest:
     n_splits = np.diff(shape.split_start)
-    feature = fields.read("split_feature", "i", n_splits)[order]
+    feature = fields.read("split_feature", np.int32, n_splits)[order]
     if feature.min(initial=0) < 0 or feature.max(initial=0) >= n_features:
         raise damaged(f"a split uses a feature outside the model's {n_features}")
-    decision = fields.read("decision_type", "B", n_splits)[order]
+    decision = fields.read("decision_type", np.uint8, n_splits)[order]
     missing_type = decision >> 2
     if missing_type.max(initial=0) > _MISSING_NAN:
         raise damaged("a split has an unknown decision_type")
     categorical = (decision & _CATEGORICAL) != 0
-    bound = fields.read("threshold", "d", n_splits)[order]
+    bound = fields.read("threshold", np.float64, n_splits)[order]
     member_start, members = _read_members(fields, shape, categorical, bound)
     # Where a split has no rule for missing values, NaN is compared as 0.
     missing_left = np.where(missing_type == _MISSING_NONE, bound >= 0, decision & _DEFAULT_LEFT > 0)
@@ -195,7 +194,7 @@ def _read_members(
     fields: _Fields, shape: Shape, categorical: Host, bound: Host
 ) -> tuple[Host, Host]:
     """Unpack the bit sets. A categorical split's threshold is the number of its set in its tree."""
-    n_sets = fields.read("num_cat", "i", 1)
+    n_sets = fields.read("num_cat", np.int32, 1)
     splits = np.flatnonzero(categorical)
     tree = np.searchsorted(shape.split_start, splits, side="right") - 1
     if not np.array_equal(n_sets, np.bincount(tree, minlength=shape.n_trees)):
@@ -214,12 +213,12 @@ def _read_members(
     if outside.any() or len(np.unique(split_set)) != len(splits):
         raise damaged("a categorical split does not have a category set of its own")
     trees = np.flatnonzero(n_sets)
-    edges = fields.read("cat_boundaries", "i", n_sets[trees] + 1, trees).astype(np.int64)
+    edges = fields.read("cat_boundaries", np.int32, n_sets[trees] + 1, trees).astype(np.int64)
     edge_start = starts_of(n_sets[trees] + 1)
     n_words = np.delete(np.diff(edges), edge_start[1:-1] - 1)
     if edges[edge_start[:-1]].any() or n_words.min() < 0 or n_words.max() > 2**26:
         raise damaged("a tree's cat_boundaries do not rise from 0")
-    words = fields.read("cat_threshold", "I", edges[edge_start[1:] - 1], trees)
+    words = fields.read("cat_threshold", np.uint32, edges[edge_start[1:] - 1], trees)
     for owner, *sets in zip(
         trees.tolist(), fields.text["cat_boundaries"], fields.text["cat_threshold"], strict=True
     ):
@@ -244,8 +243,8 @@ def _read_weights(fields: _Fields, n_leaves: Host) -> Host:
     weight = np.ones(n_leaves.sum())
     trees = np.flatnonzero(n_leaves > 1)
     for field in ("leaf_weight", "leaf_count"):
-        if len(fields.find(f"{field}=")):
-            found = fields.read(field, "d", n_leaves[trees], trees)
+        if len(fields.lines.find(f"{field}=")):
+            found = fields.read(field, np.float64, n_leaves[trees], trees)
             weight[np.repeat(n_leaves > 1, n_leaves)] = found
             break
     return weight.clip(1e-30, 1e30)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Host, starts_of
+from ...arrays import Host, cut, starts_of
 from .table import FIELDS, Column, TreeTable
 
 _CODES = {b"i": "b", b"U": "B", b"I": "h", b"l": "i", b"L": "q", b"d": "f", b"D": "d"}
@@ -146,7 +146,7 @@ def _read_in_step(data: bytes, first: int, n_trees: int) -> tuple[TreeTable, int
         if key == "size_leaf_vector":
             vector_leaves = bool(((sizes > 1) | (peek("u1", start) > ord("1"))).any())
         elif key in FIELDS:
-            parts = _cut(data, start, cursor) if sizes.any() else []
+            parts = cut(data, start, cursor) if sizes.any() else []
             values = np.frombuffer(b"".join(parts), dtype)
             columns[key] = Column.cut(values, starts_of(sizes))
     if peek("V2", cursor).tobytes() != b"}}" * n_trees or (cursor[:-1] + 2 != openings[1:]).any():
@@ -200,11 +200,6 @@ def _big_endian(values: Host) -> bytes:
     return values.astype(values.dtype.newbyteorder(">")).tobytes()
 
 
-def _cut(data: bytes, start: Host, stop: Host) -> list[bytes]:
-    # Thousands of memoryviews would save a copy, but set off the garbage collector.
-    return [data[first:last] for first, last in zip(start.tolist(), stop.tolist(), strict=True)]
-
-
 def _headings(prefix: bytes, numbers: Host) -> list[bytes]:
     """Return ``prefix`` followed by each number as eight bytes."""
     records = np.empty(len(numbers), [("prefix", f"V{len(prefix)}"), ("number", ">i8")])
@@ -222,7 +217,7 @@ def _write_in_step(table: TreeTable) -> list[Any]:
         if sizes.any():
             width = column.values.itemsize
             data = _big_endian(column.values)
-            pieces.append(_cut(data, column.start * width, column.stop * width))
+            pieces.append(cut(data, column.start * width, column.stop * width))
 
     records = table.parameters()
     keys = [(record["num_nodes"], record["num_deleted"]) for record in records]
