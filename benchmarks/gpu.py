@@ -15,6 +15,7 @@ import numpy as np
 
 import transferboost_gpu as tb
 from transferboost_gpu.backends.cuda import LaunchShapes, using_shapes
+from transferboost_gpu.cores import count_threads
 
 from . import cupy_baseline
 from .gpu_cases import (
@@ -26,7 +27,6 @@ from .gpu_cases import (
     leaf_values,
     run_checked,
     size_options,
-    usable_cores,
 )
 from .gpu_sweep import sweep
 from .workloads import (
@@ -104,7 +104,7 @@ class Headline:
         if not self.has_same_bits(result):
             yield "host rows and device rows give different leaves"
 
-        workload, model, cores = self.workload, self.case.model, usable_cores()
+        workload, model, cores = self.workload, self.case.model, count_threads()
         n_rows = min(_LIBRARY_ROWS_PER_CORE * cores, 1_000_000, workload.n_rows)
         X, y = self.rows.X[:n_rows], self.rows.y[:n_rows]
         seconds, theirs = timed(partial(library_refit, workload, model, X, y, cores), 0)

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import psutil
 
 import transferboost_gpu as tb
 from transferboost_gpu.backends import choose_backend
+from transferboost_gpu.cores import count_threads
 
 from .workloads import LEARNING_RATE, REG_LAMBDA, Workload, make_rows, trained
 
@@ -32,11 +32,6 @@ def headline_workloads(options: argparse.Namespace) -> dict[str, Workload]:
         "XGBoost, depth 8": deep,
         "LightGBM, 255 leaves": replace(deep, library="lightgbm", depth=None, n_leaves=255),
     }
-
-
-def usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +91,7 @@ class Table:
     def __init__(self, title: str, *columns: str) -> None:
         device = choose_backend("cuda", None).describe()
         self._is_real = not device.startswith(("Emulated", "Mock"))
-        print(f"\n### {title}\n\n{device}, {usable_cores()} CPU cores\n")
+        print(f"\n### {title}\n\n{device}, {count_threads()} CPU cores\n")
         self.add(*columns)
         self.add(*["---"] * len(columns))
 

@@ -33,12 +33,12 @@ class Step:
 
 
 def plan_steps() -> list[Step]:
-    from .gpu_cases import usable_cores
+    from transferboost_gpu.cores import count_threads
 
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     tests = [*pytest, "-m", "gpu"]
     if importlib.util.find_spec("xdist"):
-        tests += ["-n", str(min(usable_cores(), _MOST_WORKERS))]
+        tests += ["-n", str(min(count_threads(), _MOST_WORKERS))]
     steps = [Step("tests", tests, 200)]
 
     sanitizer = _find_sanitizer()

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -12,7 +13,8 @@ import transferboost_gpu as tb
 
 numba = pytest.importorskip("numba")
 
-from transferboost_gpu.backends.numba import NumbaBackend, maths, walking  # noqa: E402
+from transferboost_gpu.backends.numba import NumbaBackend, maths, sharing, walking  # noqa: E402
+from transferboost_gpu.backends.numba.lanes import pointer  # noqa: E402
 from transferboost_gpu.backends.numba.threads import Threads  # noqa: E402
 from transferboost_gpu.backends.numpy import NumpyBackend  # noqa: E402
 
@@ -87,11 +89,72 @@ def test_selected_quantiles_equal_sorted_ones(alpha, weighted):
     assert np.array_equal(selected, expected)
 
 
-def test_threads_cover_every_unit_once_and_end_with_the_call():
-    before, threads, seen = threading.active_count(), Threads(3), []
+def shared(function):
+    """The disk cache would not notice a change to a loop in this file."""
+    with mock.patch.object(sharing, "kernel", numba.njit(nogil=True)):
+        return sharing.shared(function)
 
-    threads.run(lambda first, end: seen.extend(range(first, end)), 100, 2e9)
+
+@pytest.fixture(scope="module")
+def counting():
+    @shared
+    def count_visits(first, end, visits, n_bytes):
+        for unit in range(first, end):
+            visits[unit] += len(np.empty(n_bytes if unit == len(visits) - 1 else 1, np.uint8))
+
+    return count_visits
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_threads_cover_every_unit_once_and_end_with_the_call(counting, n_threads):
+    before, threads = threading.active_count(), Threads(n_threads)
+    random = np.random.default_rng(n_threads)
+
+    for n_units, cost in zip(
+        random.integers(90, size=3000), random.uniform(3, 10, 3000), strict=True
+    ):
+        visits = np.zeros(n_units, np.int64)
+        threads.run(counting, int(n_units), 10**cost, visits, 1)
+        assert (visits == 1).all()
     threads.close()
 
-    assert sorted(seen) == list(range(100))
     assert threading.active_count() == before
+
+
+def test_a_part_that_fails_raises_in_the_caller_and_leaves_the_threads_usable(counting):
+    threads, visits = Threads(3), np.zeros(30, np.int64)
+
+    with pytest.raises(MemoryError):
+        threads.run(counting, 30, 1e6, visits, 2**60)
+    visits[:] = 0
+    threads.run(counting, 30, 1e6, visits, 1)
+    threads.close()
+
+    assert (visits == 1).all()
+
+
+def test_a_helper_takes_a_part_of_a_posted_loop():
+    """With the caller held inside its own part, only a helper can do the other."""
+
+    @shared
+    def wait_for_the_other(first, end, arrived):
+        sharing._swap(pointer(arrived), first, 1)
+        for _ in range(2 * 10**10):
+            if sharing._read(pointer(arrived), 1 - first):
+                arrived[2 + first] = 1
+                break
+
+    threads, arrived = Threads(2), np.zeros(4, np.int64)
+    threads.run(wait_for_the_other, 2, 0, np.ones(4, np.int64))  # compiles it
+    board = threads._board
+
+    def help_until_done():
+        while not arrived[1]:
+            sharing.serve(board, 1)
+
+    helper = threading.Thread(target=help_until_done)
+    helper.start()
+    wait_for_the_other(board, 0, 2, 2, 2, (arrived,))
+    helper.join()
+
+    assert arrived.all()

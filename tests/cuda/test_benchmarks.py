@@ -28,7 +28,7 @@ def models(tmp_path_factory):
 @pytest.fixture
 def tiny(emulated, models, monkeypatch):
     monkeypatch.setattr(workloads, "_MODELS", models)
-    monkeypatch.setattr(gpu, "usable_cores", lambda: 1)
+    monkeypatch.setattr(gpu, "count_threads", lambda: 1)
     monkeypatch.setattr(gpu, "_LIBRARY_ROWS_PER_CORE", 600)
     monkeypatch.setattr(gpu, "_BASELINE_TREES", 2)
     # A CUDA build must not be handed emulated arrays.

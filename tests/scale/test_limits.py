@@ -142,7 +142,7 @@ def test_a_few_prepared_rows_hold_little_memory(emulated):
 def test_memory_is_given_back_while_the_traceback_is_still_held(device, error, monkeypatch):
     X, y = numbers(20_000)
     source = tb.load(booster("squared"))
-    tb.refit(source, X[:100], y[:100], device=device)
+    tb.refit(source, X, y, device=device)  # loads all the compiled code
 
     def fail(shard, span):
         raise error

@@ -71,7 +71,7 @@ class NumbaBackend(NumpyBackend):
                 where = (values.ctypes.data, n_rows, down, planes, columns * across)
                 arguments = (*where, tables(values.dtype))
             n_tiles = (first_row + n_rows - 1) // TILE - first_row // TILE + 1
-            self.threads.run(loop, n_tiles, n_values, *arguments, page, first_row, keep=values)
+            self.threads.run(loop, n_tiles, n_values, *arguments, page, first_row)
 
         return bin_rows
 
@@ -153,7 +153,7 @@ class NumbaBackend(NumpyBackend):
                     *fixed,
                 )
                 cost = 2 * n_rows * (end - first)
-                self.threads.run(summing.sum_by_leaf, n_tasks, cost, *arguments, keep=targets)
+                self.threads.run(summing.sum_by_leaf, n_tasks, cost, *arguments)
                 summing.total_tasks(task_sums, sums, leaf_start[first], leaf_start[end])
                 first, pending = end, (0, 0)
 
@@ -174,7 +174,7 @@ class NumbaBackend(NumpyBackend):
             alpha,
             quantile,
         )
-        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments, keep=weight)
+        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments, few_parts=True)
         return quantile
 
 

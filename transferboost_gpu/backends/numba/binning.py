@@ -7,8 +7,9 @@ import numpy as np
 from ...arrays import Host, segment_of, starts_of
 from ...binning import TILE, Binning, round_up
 from ...forest import NEAR_ZERO
-from .compiling import inlined, kernel
+from .compiling import inlined
 from .lanes import advance, count_reached, load, pointer, pointer_at, prefetch
+from .sharing import shared
 
 _FAN = 16
 
@@ -53,7 +54,7 @@ def _is_missing(value: float, near_zero: float, low: float, high: float) -> bool
     return (not abs(value) > near_zero) | ((value >= low) & (value <= high))
 
 
-@kernel
+@shared
 def bin_dense(
     first_tile: int,
     end_tile: int,
@@ -105,7 +106,7 @@ def bin_dense(
                     codes[row] = code + (missing - code) * _is_missing(value, zero, low, high)
 
 
-@kernel
+@shared
 def bin_sparse(
     first_tile: int,
     end_tile: int,

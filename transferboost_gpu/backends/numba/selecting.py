@@ -6,11 +6,12 @@ import numpy as np
 
 from ...arrays import Host
 from ..quantiles import TIE
-from .compiling import inlined, kernel
+from .compiling import inlined
 from .lanes import advance, pointer, pointer_at
+from .sharing import shared
 
 
-@kernel
+@shared
 def select_quantiles(
     first: int,
     end: int,

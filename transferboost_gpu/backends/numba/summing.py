@@ -13,6 +13,7 @@ from .compiling import inlined, kernel
 from .formulas import BLOCK
 from .lanes import accumulate, advance, aligned, call_formula, pointer, pointer_at, prefetch
 from .maths import exp
+from .sharing import shared
 
 COPIES = 4
 """Neighbouring rows add to different copies of a leaf's sums, so that none waits for the last."""
@@ -49,7 +50,7 @@ def _add(
             margins[row] += values[leaf[row]]
 
 
-@kernel
+@shared
 def add_leaves(
     first_block: int,
     end_block: int,
@@ -65,7 +66,7 @@ def add_leaves(
         _add(model, added, pointer(margin), n_rows, start, count)
 
 
-@kernel
+@shared
 def sum_by_leaf(
     first_task: int,
     end_task: int,

@@ -4,27 +4,41 @@ These are Python threads running code that has released the GIL. Numba's own thr
 each unsafe either after a fork or when two callers use them at once.
 """
 
-import os
+import ctypes
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-_LEAST_NANOSECONDS = 100_000
-"""Waking a thread for less work than this costs more than it saves."""
+import numpy as np
+
+from ...cores import count_threads
+from .sharing import CLOSED, PARTS, YIELD, serve
+
+_LEAST_NANOSECONDS = 20_000
+"""Handing over less work than this costs more than it saves."""
+
+_PART_NANOSECONDS = 200_000
+"""Longer work is cut into more parts, so that a fast core can take over from a slow one."""
+
+_MOST_PARTS_PER_THREAD = 8
 
 _MOST_NANOSECONDS = 200_000_000
 """No call runs for much longer than this, so that Ctrl-C is felt promptly."""
 
+if sys.platform == "win32":
+    _YIELD = ctypes.windll.kernel32.SwitchToThread
+else:
+    _YIELD = ctypes.CDLL(None).sched_yield
+
 
 class Threads:
     def __init__(self, n_jobs: int | None) -> None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        self.count = (
-            cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
-        )
+        self.count = count_threads(n_jobs)
+        self._board = np.zeros(PARTS + _MOST_PARTS_PER_THREAD * self.count, np.int64)
+        self._board[YIELD] = ctypes.cast(_YIELD, ctypes.c_void_p).value or 0
         self._pool: ThreadPoolExecutor | None = None
+        self._helpers: dict[int, Future[None]] = {}
 
     def run(
         self,
@@ -32,39 +46,38 @@ class Threads:
         n_units: int,
         nanoseconds: float,
         *arguments: Any,
-        keep: Any = None,
+        few_parts: bool = False,
     ) -> None:
-        """Call ``loop(first, end, *arguments)`` over ``range(n_units)``, given its rough cost.
+        """Call a ``shared`` loop over ``range(n_units)``, given its rough cost.
 
-        ``keep`` is what the loop reads by address. Each thread holds it, even after a Ctrl-C.
+        ``few_parts`` is for a loop that has much to do however few its units are.
         """
         if n_units == 1:
-            loop(0, 1, *arguments)
+            loop(self._board, 0, 1, 1, 1, arguments)
             return
-        task = partial(_call, loop, arguments, keep)
         n_threads = max(min(self.count, n_units, int(nanoseconds // _LEAST_NANOSECONDS)), 1)
-        n_parts = n_threads * (1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS)))
-        if n_parts == 1:
-            task(0, n_units)
-            return
-        pool = self._pool = self._pool or ThreadPoolExecutor(
-            max(self.count - 1, 1), "transferboost"
-        )
-        bounds = [n_units * part // n_parts for part in range(n_parts + 1)]
-        for own in range(0, n_parts, n_threads):
-            others = range(own + 1, own + n_threads)
-            futures = [pool.submit(task, *bounds[part : part + 2]) for part in others]
-            try:
-                task(*bounds[own : own + 2])
-            finally:
-                for future in futures:
-                    future.result()
+        n_calls = 1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS))
+        n_calls = min(n_calls, n_units // n_threads)
+        n_parts = n_threads
+        if n_threads > 1 and not few_parts:
+            doublings = int(nanoseconds // (2 * n_threads * _PART_NANOSECONDS)).bit_length()
+            n_parts *= min(1 << doublings, _MOST_PARTS_PER_THREAD)
+        for call in range(n_calls):
+            first, end = n_units * call // n_calls, n_units * (call + 1) // n_calls
+            self._call_helpers(n_threads)
+            loop(self._board, first, end, min(n_parts, end - first), n_threads, arguments)
+
+    def _call_helpers(self, n_threads: int) -> None:
+        for seat in range(1, n_threads):
+            if helper := self._helpers.get(seat):
+                if not helper.done():
+                    continue
+                helper.result()
+            self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "transferboost")
+            self._helpers[seat] = self._pool.submit(serve, self._board, seat)
 
     def close(self) -> None:
         if self._pool is not None:
+            self._board[CLOSED] = 1
             self._pool.shutdown()
-            self._pool = None
-
-
-def _call(loop: Callable[..., None], arguments: Any, kept: Any, first: int, end: int) -> None:
-    loop(first, end, *arguments)
+            self._pool, self._helpers, self._board[CLOSED] = None, {}, 0

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...arrays import Host
 from ...binning import TILE, Binning
-from .compiling import inlined, kernel
+from .compiling import inlined
 from .lanes import advance, aligned, pointer, prefetch
+from .sharing import shared
 from .sweeping import BAND, SCRATCH, WORDS, combine, compare, count_sets, has, sweep
 
 MOST_SWEPT = 5000
@@ -35,7 +36,7 @@ def pack_splits(binning: Binning, splits: slice) -> Host:
     return np.column_stack([*fields, binning.shape.children[splits]]).astype(np.int32)
 
 
-@kernel
+@shared
 def walk(
     first_band: int,
     end_band: int,
@@ -59,8 +60,8 @@ def walk(
     for band in range(first_band, end_band):
         n_tiles = min(BAND, len(page) - band * BAND)
         codes = advance(pointer(page), band * BAND * tile_size)
-        shared = advance(pointer(sets), most_leaves * WORDS)
-        compare(codes, tile_size, n_tiles, ladders, comparisons, shared, pointer(scratch))
+        common = advance(pointer(sets), most_leaves * WORDS)
+        compare(codes, tile_size, n_tiles, ladders, comparisons, common, pointer(scratch))
         for tree in range(len(swept)):
             first, n_splits = split_start[tree], split_start[tree + 1] - split_start[tree]
             leaf = advance(pointer(leaves), tree * leaves.shape[1] + first_row + band * BAND * TILE)
@@ -104,7 +105,7 @@ def _descend(
         n_inside = kept
 
 
-@kernel
+@shared
 def name_leaves(
     first: int, end: int, leaves: Host, leaf_id: Host, leaf_start: Host, out: Host
 ) -> None:
