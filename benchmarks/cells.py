@@ -57,6 +57,7 @@ def _cells_of(library: str) -> Iterator[Cell]:
     for n_rows in (1_000, 10_000):
         yield vary("Rows", f"{n_rows:,}", n_rows=n_rows)
     yield vary("Rows", "1,000, 255 leaves", n_rows=1_000, **_LEAFWISE, n_leaves=255)
+    yield vary("Rows", "1,000, after `load`", n_rows=1_000, call="refit, loaded")
     yield vary("Rows", "1,000, predict", n_rows=1_000, call="predict")
     yield vary("Rows", "1,000, predict after `load`", n_rows=1_000, call="predict, loaded")
     yield vary("Rows", "10M, 20 trees", n_rows=10_000_000, n_trees=20)

@@ -4,7 +4,7 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -70,6 +70,10 @@ def _refit(setup: Setup) -> Contest:
         setup.library_refit,
         lambda _, theirs: setup.agree(setup.refit(**settings), theirs),
     )
+
+
+def _refit_loaded(setup: Setup) -> Contest:
+    return replace(_refit(setup), ours=replace(setup, model=tb.load(setup.model)).refit)
 
 
 def _refit_checked_by_numpy(setup: Setup) -> Contest:
@@ -233,6 +237,7 @@ def _read_and_write(setup: Setup) -> Contest:
 
 CONTESTS: dict[str, Callable[[Setup], Contest]] = {
     "refit": _refit,
+    "refit, loaded": _refit_loaded,
     "refit, not the library's result": _refit_checked_by_numpy,
     "a user's loss": _users_loss,
     "predict": _predict,

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Host, segment_of, starts_of, unsigned_for
+from .arrays import Host, starts_of, unsigned_for
 from .forest import NEAR_ZERO, Forest
 from .shape import Shape
 
@@ -27,7 +27,8 @@ class Binning:
     A value's code in plane ``p`` is ``missing_code[p]`` if it is NaN, lies within ``sentinel``,
     or, with ``zero_is_missing[p]``, is at most ``NEAR_ZERO`` in size. Otherwise it is the number
     of the plane's edges that are ``<=`` the value. A feature has one plane, or several if its
-    splits disagree about missing values or have more edges than ``dtype`` can count.
+    splits disagree about missing values or have more edges than ``dtype`` can count. Two planes
+    that differ over missing values usually get the same edges, so that one search serves both.
 
     Attributes
     ----------
@@ -161,15 +162,13 @@ class _Planes:
 def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
     values, rank = _rank(forest.threshold[splits])
     column = forest.feature[splits].astype(np.int64) * 2 + forest.zero_is_missing[splits]
-    keys = (column * 2 + forest.missing_left[splits]) * len(values) + rank
-    keys, split_edge = np.unique(keys, return_inverse=True)
-    group, rank = np.divmod(keys, max(len(values), 1))
-    column, missing_left = np.divmod(group, 2)
+    edges, split_edge = _list_edges(column, forest.missing_left[splits], rank, len(values))
+    column, missing_left, rank = edges
 
     # One code can stand for "missing" in a run of edges if those that send missing values right
     # all lie below those that send them left. The sort order puts the former first.
     new_run = (np.diff(column, prepend=-1) != 0) | (np.diff(rank, prepend=0) <= 0)
-    run_start = np.append(np.flatnonzero(new_run), len(keys))
+    run_start = np.append(np.flatnonzero(new_run), len(rank))
     run_sizes = np.diff(run_start)
 
     def bytes_per_row(width: int) -> int:
@@ -177,18 +176,50 @@ def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
 
     narrowest = unsigned_for(sets.missing_code.max(initial=0)).itemsize
     width = min((width for width in (1, 2, 4) if width >= narrowest), key=bytes_per_row)
-    cut = (np.arange(len(keys)) - run_start[segment_of(run_start)]) % (256**width - 1)
+    cut = np.arange(len(rank)) - run_start[:-1].repeat(run_sizes)
+    cut[cut >= 256**width - 1] %= 256**width - 1
     plane = np.cumsum(cut == 0) - 1
     plane_column = column[cut == 0]
     return _Planes(
         feature=plane_column // 2,
         zero_is_missing=plane_column % 2 == 1,
-        missing_code=np.bincount(plane[missing_left == 0], minlength=len(plane_column)),
+        missing_code=np.bincount(plane[~missing_left], minlength=len(plane_column)),
         n_edges=np.bincount(plane),
         edges=values[rank],
         plane=plane[split_edge],
         cut=cut[split_edge],
     )
+
+
+def _list_edges(
+    column: Host, missing_left: Host, rank: Host, n_ranks: int
+) -> tuple[tuple[Host, Host, Host], Host]:
+    """Return the distinct (column, missing_left, rank) in order, and each split's among them.
+
+    A column that needs a plane for each direction of missing values gets all its thresholds in
+    both, if a byte can count them.
+    """
+    bits = n_ranks.bit_length()
+    keys, split_key = np.unique(column << bits | rank, return_inverse=True)
+    column, rank, position = keys >> bits, keys & (2**bits - 1), np.arange(len(keys))
+    starts = np.flatnonzero(np.diff(column, prepend=-1))
+    sizes = np.diff(starts, append=len(keys))
+
+    # Each column has a slot for each threshold that sends missing values right, then left.
+    right_slot = position + starts.repeat(sizes)
+    left_slot = right_slot + sizes.repeat(sizes)
+    split_slot = right_slot[split_key] + missing_left * (left_slot - right_slot)[split_key]
+    used = np.zeros(2 * len(keys), bool)
+    used[split_slot] = True
+    last_right = np.maximum.reduceat(used[right_slot] * (position + 1), starts) - 1
+    first_left = np.minimum.reduceat(position + ~used[left_slot] * len(keys), starts)
+    used |= ((last_right >= first_left) & (sizes < 256)).repeat(2 * sizes)
+
+    slot_key, goes_left = np.empty(len(used), np.int64), np.zeros(len(used), bool)
+    slot_key[right_slot] = slot_key[left_slot] = position
+    goes_left[left_slot] = True
+    key = slot_key[used]
+    return (column[key], goes_left[used], rank[key]), (np.cumsum(used) - 1)[split_slot]
 
 
 def _rank(thresholds: Host) -> tuple[Host, Host]:

@@ -157,7 +157,7 @@ class SummingShard(Shard):
     def _fit_quantiles(self, window: Window, tree: int, alpha: float) -> None:
         output, leaves = int(self.trees.layout.output[tree]), self.leaves_of(range(tree, tree + 1))
         leaf = window.leaves[self._source_tree[tree] - window.trees.start, : self.margin.shape[1]]
-        residual = self.targets.label[output] - self.margin[output]
+        rows = (leaf, self.targets.label[output], self.margin[output], self.targets.weight)
         totals = self.sums[1:, leaves]
-        quantiles = self.backend.leaf_quantiles(leaf, residual, self.targets.weight, totals, alpha)
+        quantiles = self.backend.leaf_quantiles(*rows, totals, alpha)
         self.sums[0, leaves] = -quantiles * totals[0]

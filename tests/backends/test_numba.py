@@ -2,6 +2,7 @@
 
 import math
 import threading
+from dataclasses import replace
 from unittest import mock
 
 import lightgbm
@@ -10,10 +11,11 @@ import pytest
 import xgboost
 
 import transferboost_gpu as tb
+from transferboost_gpu.binning import plan_binning
 
 numba = pytest.importorskip("numba")
 
-from transferboost_gpu.backends.numba import NumbaBackend, maths, sharing, walking  # noqa: E402
+from transferboost_gpu.backends.numba import NumbaBackend, maths, selecting, sharing, walking  # noqa: E402
 from transferboost_gpu.backends.numba.lanes import pointer  # noqa: E402
 from transferboost_gpu.backends.numba.threads import Threads  # noqa: E402
 from transferboost_gpu.backends.numpy import NumpyBackend  # noqa: E402
@@ -72,21 +74,41 @@ def test_exp_and_log_match_the_c_librarys(name, values):
             np.testing.assert_equal(compiled(x), getattr(np, name)(x))
 
 
-@pytest.mark.parametrize("alpha", [0.05, 0.5, 0.9])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_selected_quantiles_equal_sorted_ones(alpha, weighted):
+def spread_of(kind, random, n_rows):
+    if kind == "ties":
+        return np.round(random.standard_cauchy(n_rows), 1)
+    if kind == "sorted":
+        return np.linspace(-1, 1, n_rows)
+    return random.normal(size=n_rows)
+
+
+def weights_of(kind, random, n_rows):
+    if kind == "none":
+        return None
+    if kind == "small integers":
+        return random.integers(4, size=n_rows).astype(float)
+    return np.exp(4 * random.normal(size=n_rows)) * (random.random(n_rows) < 0.3)
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.5, 0.9])
+@pytest.mark.parametrize("weights", ["none", "small integers", "a few heavy"])
+@pytest.mark.parametrize("spread", ["normal", "ties", "sorted"])
+@pytest.mark.parametrize("sampling", ["none", "sound", "mostly wrong"])
+def test_selected_quantiles_equal_sorted_ones(alpha, weights, spread, sampling, monkeypatch):
+    monkeypatch.setattr(selecting, "LEAST_SAMPLED", 10**6 if sampling == "none" else 1)
+    if sampling == "mostly wrong":
+        monkeypatch.setattr(selecting, "_STANDARD_ERRORS", 0.0)
     random = np.random.default_rng(3)
-    leaf = (random.random(60_000) ** 6 * 200).astype(np.uint8)
-    residual = np.round(random.standard_cauchy(len(leaf)), 2)
-    weight = random.integers(4, size=len(leaf)).astype(float) if weighted else None
+    leaf = (random.random(40_000) ** 6 * 200).astype(np.uint8)
+    label, weight = spread_of(spread, random, len(leaf)), weights_of(weights, random, len(leaf))
     totals = np.stack([np.bincount(leaf, weight, 210), np.bincount(leaf, None, 210)]).astype(float)
+    arguments = (leaf, label.astype(np.float32), leaf / 4, weight, totals, alpha)
     backend = NumbaBackend(3)
 
     with backend.activate():
-        selected = backend.leaf_quantiles(leaf, residual, weight, totals, alpha)
+        selected = backend.leaf_quantiles(*arguments)
 
-    expected = NumpyBackend().leaf_quantiles(leaf, residual, weight, totals, alpha)
-    assert np.array_equal(selected, expected)
+    assert np.array_equal(selected, NumpyBackend().leaf_quantiles(*arguments))
 
 
 def shared(function):
@@ -158,3 +180,37 @@ def test_a_helper_takes_a_part_of_a_posted_loop():
     helper.join()
 
     assert arrived.all()
+
+
+@pytest.mark.parametrize(("n_thresholds", "twins"), [(1, True), (255, True), (256, False)])
+@pytest.mark.parametrize("missing", [np.nan, 7.0])
+def test_a_column_that_sends_missing_values_both_ways_finds_the_same_leaves(
+    n_thresholds, twins, missing
+):
+    X = np.arange(-2.0, 600)[:, None]
+    settings = {"num_leaves": 301, "min_data_in_leaf": 1, "max_bin": 1000, "min_data_in_bin": 1}
+    source = tb.load(lightgbm.train({**settings, "verbose": -1}, lightgbm.Dataset(X, X[:, 0]), 1))
+    order = np.random.default_rng(0).permutation(300)
+    source.forest = replace(
+        source.forest, threshold=np.floor(order * n_thresholds / 300), missing_left=order % 2 == 0
+    )
+    X[::50] = np.nan
+
+    binning = plan_binning(source.forest, missing)
+    found = [tb.apply(source, X, missing=missing, device=device) for device in ("numba", "numpy")]
+
+    assert binning.n_planes == 2 and (np.diff(binning.edge_start) == n_thresholds).all() == twins
+    assert (
+        found[0][:, 0].tolist()
+        == found[1][:, 0].tolist()
+        == [walk(source.forest, x, missing) for x in X[:, 0]]
+    )
+
+
+def walk(forest, value, missing):
+    node = 0
+    while node >= 0:
+        is_missing = np.isnan(value) or value == missing
+        right = not forest.missing_left[node] if is_missing else value >= forest.threshold[node]
+        node = forest.shape.children[node, int(right)]
+    return forest.leaf_id[~node]

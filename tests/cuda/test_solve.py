@@ -53,13 +53,13 @@ def test_leaf_values_match_numpy(cuda, rng, kind, shared_solve):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_leaf_quantiles_match_numpy(cuda_device, rng, weighted):
     leaf = rng.choice(np.array([0, 1, 3], np.uint8), 400)
-    residual, weight = rng.normal(size=400), rng.random(400) if weighted else None
+    (label, margin), weight = rng.normal(size=(2, 400)), rng.random(400) if weighted else None
     totals = np.stack([np.bincount(leaf, weight, 5), np.bincount(leaf, None, 5)]).astype(float)
 
     def quantiles_on(backend):
         with backend.activate():
             arrays = [
-                a if a is None else backend.upload(a) for a in (leaf, residual, weight, totals)
+                a if a is None else backend.upload(a) for a in (leaf, label, margin, weight, totals)
             ]
             return backend.download(backend.leaf_quantiles(*arrays, 0.5))
 

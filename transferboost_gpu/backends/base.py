@@ -179,7 +179,13 @@ class Backend(ABC):
             out[position] = ids if isinstance(out, self.xp.ndarray) else self.download(ids)
 
     def leaf_quantiles(
-        self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float
+        self,
+        leaf: Array,
+        label: Array,
+        margin: Array,
+        weight: Array | None,
+        totals: Array,
+        alpha: float,
     ) -> Array:
-        """Return each leaf's weighted quantile of the residuals; see ``quantiles``."""
-        return leaf_quantiles(self.xp, leaf, residual, weight, totals, alpha)
+        """Return each leaf's weighted quantile of ``label - margin``; see ``quantiles``."""
+        return leaf_quantiles(self.xp, leaf, label - margin, weight, totals, alpha)

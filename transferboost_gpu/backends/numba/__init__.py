@@ -17,13 +17,13 @@ from ..numpy import NumpyBackend
 from . import summing, walking
 from .binning import bin_dense, bin_sparse, search_tables
 from .formulas import BLOCK, compile_formula
-from .selecting import select_quantiles
+from .lanes import address_of
+from .selecting import leaf_quantiles
 from .solving import plain_solver, top_down_solver
 from .sweeping import BAND, plan_sets
-from .threads import Threads
+from .threads import Threads, count_tasks
 
 _LEAVES_PER_PASS = 1 << 14
-_MOST_TASKS = 128
 
 
 class NumbaBackend(NumpyBackend):
@@ -49,7 +49,7 @@ class NumbaBackend(NumpyBackend):
         return max(min((256 << 20) // bytes_per_tree, 256), few, 1)
 
     def binner(self, binning: Binning) -> Binner:
-        tables = functools.cache(functools.partial(search_tables, binning))
+        tables = functools.partial(search_tables, binning)
 
         def bin_rows(rows: Columns | SparseBlock, page: Host, first_row: int) -> None:
             arguments: tuple[object, ...]
@@ -123,17 +123,16 @@ class NumbaBackend(NumpyBackend):
         most_leaves = int(np.diff(trees.leaf_start).max())
         widest_round = int(np.diff(trees.leaf_start[trees.layout.round_start]).max())
         width = max(min(widest_round, _LEAVES_PER_PASS), most_leaves)
-        # A power of two divides evenly among the usual numbers of threads.
-        n_tasks = min(1 << (n_rows // max(8192, 64 * most_leaves) // 2).bit_length(), _MOST_TASKS)
+        n_tasks = count_tasks(n_rows, most_leaves)
         task_sums = np.empty((n_tasks, 3, width))
         label = targets.label
         stride = n_rows if len(label) > 1 else 0
         addresses = (
-            _address(label),
+            address_of(label),
             label.itemsize,
             stride,
             int(targets.one_hot),
-            _address(targets.weight),
+            address_of(targets.weight),
         )
 
         fixed = (margin, addresses, compiled, constants, task_sums)
@@ -163,19 +162,15 @@ class NumbaBackend(NumpyBackend):
         return (top_down_solver if rule.top_down else plain_solver)(rule, sums, trees.value)
 
     def leaf_quantiles(
-        self, leaf: Array, residual: Array, weight: Array | None, totals: Array, alpha: float
+        self,
+        leaf: Array,
+        label: Array,
+        margin: Array,
+        weight: Array | None,
+        totals: Array,
+        alpha: float,
     ) -> Array:
-        quantile = np.empty(totals.shape[1])
-        arguments = (
-            leaf,
-            residual,
-            _address(weight),
-            np.ascontiguousarray(totals),
-            alpha,
-            quantile,
-        )
-        self.threads.run(select_quantiles, len(quantile), 5 * len(leaf), *arguments, few_parts=True)
-        return quantile
+        return leaf_quantiles(self.threads, leaf, label, margin, weight, totals[0], alpha)
 
 
 def _bounds(span: range) -> tuple[int, int]:
@@ -184,7 +179,3 @@ def _bounds(span: range) -> tuple[int, int]:
 
 def _arrays(trees: Trees) -> tuple[Host, ...]:
     return trees.source_tree, trees.output, trees.leaf_start, trees.value
-
-
-def _address(array: Host | None) -> int:
-    return 0 if array is None else int(array.ctypes.data)

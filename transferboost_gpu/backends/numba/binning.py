@@ -1,10 +1,11 @@
 """Bins rows by searching a tree of edges, sixteen edges to a comparison."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...arrays import Host, segment_of, starts_of
+from ...arrays import Host, starts_of
 from ...binning import TILE, Binning, round_up
 from ...forest import NEAR_ZERO
 from .compiling import inlined
@@ -12,22 +13,30 @@ from .lanes import advance, count_reached, load, pointer, pointer_at, prefetch
 from .sharing import shared
 
 _FAN = 16
+_TABLES: WeakKeyDictionary[Binning, dict[np.dtype, tuple[Host, ...]]] = WeakKeyDictionary()
 
 
 def search_tables(binning: Binning, dtype: np.dtype) -> tuple[Host, ...]:
-    """Return what the loops below need to bin values of one float type.
+    """Return what the loops below need to bin values of one float type."""
+    tables = _TABLES.setdefault(binning, {})
+    if dtype not in tables:
+        tables[dtype] = _build_tables(binning, dtype)
+    return tables[dtype]
 
-    The lowest level of a plane's tree is its edges, and each level above holds every sixteenth
+
+def _build_tables(binning: Binning, dtype: np.dtype) -> tuple[Host, ...]:
+    """The lowest level of a plane's tree is its edges, and each level above holds every sixteenth
     entry of the one below. Levels are padded with NaN, which no value reaches.
     """
     edges, n_edges = np.append(round_up(binning.edges, dtype), np.nan), np.diff(binning.edge_start)
     depth = max(-(-int(n_edges.max(initial=0)).bit_length() // 4), 2)
     strides = _FAN ** np.arange(depth)[::-1]
-    starts = starts_of((n_edges[:, None] // strides // _FAN + 1) * _FAN)
-    owner = segment_of(starts)
-    plane, level = np.divmod(owner, depth)
-    rank = (np.arange(starts[-1]) - starts[owner] + 1) * strides[level] - 1
-    table = edges[np.where(rank < n_edges[plane], binning.edge_start[plane] + rank, -1)]
+    sizes = (n_edges[:, None] // strides // _FAN + 1) * _FAN
+    starts, per_plane = starts_of(sizes), sizes.sum(axis=1)
+    stride = np.tile(strides, len(n_edges)).repeat(sizes.ravel())
+    rank = (np.arange(1, starts[-1] + 1) - starts[:-1].repeat(sizes.ravel())) * stride - 1
+    inside = rank < n_edges.repeat(per_plane)
+    table = edges[np.where(inside, binning.edge_start[:-1].repeat(per_plane) + rank, -1)]
     low, high = round_up(np.array([binning.sentinel[0], -binning.sentinel[1]]), dtype)
     near_zero = np.where(binning.zero_is_missing, NEAR_ZERO, -1).astype(dtype)
     sentinel = np.array([low, -high], dtype)
@@ -37,13 +46,29 @@ def search_tables(binning: Binning, dtype: np.dtype) -> tuple[Host, ...]:
         binning.missing_code,
         near_zero,
         sentinel,
+        _find_twins(binning),
     )
+
+
+def _find_twins(binning: Binning) -> Host:
+    """Return (n_planes,) bool: whether the next plane differs only in its code for missing."""
+    n_edges, edges = np.diff(binning.edge_start), binning.edges.view(np.int64)
+    following = edges.take(np.arange(len(edges)) + n_edges.repeat(n_edges), mode="clip")
+    n_unequal = np.diff(starts_of(edges != following)[binning.edge_start])
+    traits = np.array([binning.feature, binning.zero_is_missing, n_edges])
+    alike = (n_unequal == 0) & ~np.diff(traits, append=-1).any(axis=0)
+    return alike & ~np.roll(alike, 1)  # pairs only
+
+
+@inlined
+def _search_two_levels(top: Any, bottom: Any, value: float) -> int:
+    code = count_reached(top, value) * _FAN
+    return code + count_reached(load(bottom, code, _FAN), value)
 
 
 @inlined
 def _search(table: Any, levels: Any, depth: int, value: float) -> int:
-    code = count_reached(load(table, levels[0], _FAN), value) * _FAN
-    code += count_reached(load(table, levels[1] + code, _FAN), value)
+    code = _search_two_levels(load(table, levels[0], _FAN), advance(table, levels[1]), value)
     for level in range(2, depth):
         code = code * _FAN + count_reached(load(table, levels[level] + code * _FAN, _FAN), value)
     return code
@@ -68,7 +93,7 @@ def bin_dense(
     first_row: int,
 ) -> None:
     """Bin the rows that fall in some tiles, counted from ``first_row``'s. Strides are in items."""
-    table, starts, missing_code, near_zero, sentinel = tables
+    table, starts, missing_code, near_zero, sentinel, has_twin = tables
     source, depth, low, high = (
         pointer_at(address, table.dtype),
         starts.shape[1],
@@ -90,15 +115,22 @@ def bin_dense(
                 prefetch(following, line * 64 // table.itemsize)
             if depth == 2 and zero < 0 and np.isnan(low):
                 # The usual case, with nothing to do per value but two comparisons.
-                top, bottom = (
-                    load(pointer(table), levels[0], _FAN),
-                    advance(pointer(table), levels[1]),
-                )
-                for row in range(count):
-                    value = column[row * row_stride]
-                    code = count_reached(top, value) * _FAN
-                    code += count_reached(load(bottom, code, _FAN), value)
-                    codes[row] = code + missing * np.isnan(value)
+                if has_twin[plane]:
+                    continue  # It is written with the next.
+                top = load(pointer(table), levels[0], _FAN)
+                bottom = advance(pointer(table), levels[1])
+                if plane > 0 and has_twin[plane - 1]:
+                    twin, twin_missing = advance(codes, -TILE), missing_code[plane - 1]
+                    for row in range(count):
+                        value = column[row * row_stride]
+                        code = _search_two_levels(top, bottom, value)
+                        codes[row] = code + missing * np.isnan(value)
+                        twin[row] = code + twin_missing * np.isnan(value)
+                else:
+                    for row in range(count):
+                        value = column[row * row_stride]
+                        code = _search_two_levels(top, bottom, value)
+                        codes[row] = code + missing * np.isnan(value)
             else:
                 for row in range(count):
                     value = column[row * row_stride]
@@ -117,7 +149,7 @@ def bin_sparse(
     page: Host,
     first_row: int,
 ) -> None:
-    table, starts, missing_code, near_zero, sentinel = tables
+    table, starts, missing_code, near_zero, sentinel, _ = tables
     (row_start, features, values), (plane_start, planes) = matrix, feature_planes
     depth, low, high = starts.shape[1], sentinel[0], sentinel[1]
     for tile in range(first_row // TILE + first_tile, first_row // TILE + end_tile):

@@ -71,6 +71,11 @@ def pointer(_: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), build
 
 
+def address_of(array: Any) -> int:
+    """Return what ``pointer_at`` takes, or 0 for None."""
+    return 0 if array is None else int(array.ctypes.data)
+
+
 @intrinsic
 def pointer_at(_: Any, address: Any, dtype: Any) -> Any:
     result = types.CPointer(dtype.dtype)

@@ -18,10 +18,14 @@ from .sharing import CLOSED, PARTS, YIELD, serve
 _LEAST_NANOSECONDS = 20_000
 """Handing over less work than this costs more than it saves."""
 
+_STARTING_NANOSECONDS = 1_000_000
+"""A thread is started for each such amount of work, so that a small call starts none."""
+
 _PART_NANOSECONDS = 200_000
 """Longer work is cut into more parts, so that a fast core can take over from a slow one."""
 
 _MOST_PARTS_PER_THREAD = 8
+_MOST_TASKS = 128
 
 _MOST_NANOSECONDS = 200_000_000
 """No call runs for much longer than this, so that Ctrl-C is felt promptly."""
@@ -32,11 +36,18 @@ else:
     _YIELD = ctypes.CDLL(None).sched_yield
 
 
+def count_tasks(n_rows: int, n_leaves: int) -> int:
+    """Return how many runs of rows get sums of their own. The threads have no say in this."""
+    # A power of two divides evenly among the usual numbers of threads.
+    return min(1 << (n_rows // max(8192, 64 * n_leaves) // 2).bit_length(), _MOST_TASKS)
+
+
 class Threads:
     def __init__(self, n_jobs: int | None) -> None:
         self.count = count_threads(n_jobs)
         self._board = np.zeros(PARTS + _MOST_PARTS_PER_THREAD * self.count, np.int64)
         self._board[YIELD] = ctypes.cast(_YIELD, ctypes.c_void_p).value or 0
+        self._nanoseconds = 0.0
         self._pool: ThreadPoolExecutor | None = None
         self._helpers: dict[int, Future[None]] = {}
 
@@ -55,7 +66,11 @@ class Threads:
         if n_units == 1:
             loop(self._board, 0, 1, 1, 1, arguments)
             return
-        n_threads = max(min(self.count, n_units, int(nanoseconds // _LEAST_NANOSECONDS)), 1)
+        self._nanoseconds += nanoseconds
+        earned = min(
+            nanoseconds // _LEAST_NANOSECONDS, 1 + self._nanoseconds // _STARTING_NANOSECONDS
+        )
+        n_threads = max(min(self.count, n_units, int(earned)), 1)
         n_calls = 1 + int(nanoseconds // (n_threads * _MOST_NANOSECONDS))
         n_calls = min(n_calls, n_units // n_threads)
         n_parts = n_threads

@@ -34,7 +34,7 @@ class LightGBMSource(Source):
         return self._model.read_training(self.ensemble, copy.copy(class_weight))
 
     def build(self, refit: Refit) -> Any:
-        booster = _load_booster(write_refit(self._model, refit))
+        booster = load_booster(write_refit(self._model, refit))
         # Before 4.7, only a Booster that is loaded from a file gets its parameters.
         booster.params = booster.params or booster._get_loaded_param()
         if self._wrapper is None:
@@ -50,7 +50,7 @@ class LightGBMSource(Source):
         if self._model.params is None:
             # A file stays a file, as LightGBM may be absent.
             return text
-        booster = _load_booster(text)
+        booster = load_booster(text)
         booster.params = dict(self._model.params)
         return booster if self._wrapper is None else copy_wrapper(self._wrapper, booster)
 
@@ -79,7 +79,7 @@ def read_model(model: Any) -> Source:
         for name, value in booster.params.items()
         if isinstance(value, float | np.floating)
     }
-    return LightGBMSource(_parse(_save_booster(lightgbm, booster), params), wrapper)
+    return LightGBMSource(_parse(save_booster(lightgbm, booster), params), wrapper)
 
 
 def _parse(data: bytes, params: dict[str, Any] | None) -> Model:
@@ -89,7 +89,7 @@ def _parse(data: bytes, params: dict[str, Any] | None) -> Model:
     return Model(header, parse_trees(lines, header), footer, params)
 
 
-def _save_booster(lightgbm: Any, booster: Any) -> bytes:
+def save_booster(lightgbm: Any, booster: Any) -> bytes:
     """Stand in for ``model_to_string``, which formats a model of over 1 MiB twice."""
     last_line = format_category_lists(booster.pandas_categorical).encode()
     # Pages that are never written cost nothing.
@@ -115,5 +115,5 @@ def _save_booster(lightgbm: Any, booster: Any) -> bytes:
                 return buffer[: buffer.tell()]
 
 
-def _load_booster(text: bytes) -> Any:
+def load_booster(text: bytes) -> Any:
     return require("lightgbm", "lightgbm").Booster(model_str=text.decode())
