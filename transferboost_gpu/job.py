@@ -61,9 +61,7 @@ def run_job(
     stopwatch = stopwatch or Stopwatch()
     stopwatch.wait = backend.wait
 
-    if backend.name == "numpy":  # Its loops are array expressions, with temporaries for every row.
-        state_bytes += 32 + 2 * state_bytes
-    demand = _demand(inputs, state_bytes, n_leaves)
+    demand = _demand(inputs, backend.with_temporaries(state_bytes), n_leaves)
     pages = [page for rows in inputs if rows.prepared is not None for page in rows.prepared.pages]
     held = sum(page.nbytes for page in pages if isinstance(page, backend.xp.ndarray))
 

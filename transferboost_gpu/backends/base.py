@@ -102,6 +102,10 @@ class Backend(ABC):
         """Return the most trees that are worth walking at once, memory allowing."""
         return max(min(self.largest_window // bytes_per_tree, self.most_trees), 1)
 
+    def with_temporaries(self, state_bytes: int) -> int:
+        """Return the bytes that a row takes while the loops run, given what it keeps."""
+        return state_bytes
+
     @abstractmethod
     def describe(self) -> str:
         """Name the device for the report."""

@@ -24,6 +24,9 @@ class NumpyBackend(Backend):
     most_trees = 32
     largest_window = 768 << 20
 
+    def with_temporaries(self, state_bytes: int) -> int:
+        return 32 + 3 * state_bytes
+
     def describe(self) -> str:
         return "CPU, NumPy"
 

@@ -43,6 +43,9 @@ class NumbaBackend(NumpyBackend):
         finally:
             self.threads.close()
 
+    def with_temporaries(self, state_bytes: int) -> int:
+        return state_bytes
+
     def trees_per_window(self, bytes_per_tree: int) -> int:
         # Trees share their window's comparisons, so it is worth more memory to have a few dozen.
         few = min(self.largest_window // bytes_per_tree, 64)
