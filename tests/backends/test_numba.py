@@ -1,6 +1,7 @@
 """The Numba backend's own short cuts, against the plain definitions."""
 
 import math
+import sys
 import threading
 from dataclasses import replace
 from unittest import mock
@@ -77,6 +78,8 @@ def test_exp_and_log_match_the_c_librarys(name, values):
 def spread_of(kind, random, n_rows):
     if kind == "ties":
         return np.round(random.standard_cauchy(n_rows), 1)
+    if kind == "mostly zero":
+        return random.poisson(0.15, n_rows)
     if kind == "sorted":
         return np.linspace(-1, 1, n_rows)
     return random.normal(size=n_rows)
@@ -92,7 +95,7 @@ def weights_of(kind, random, n_rows):
 
 @pytest.mark.parametrize("alpha", [0.001, 0.5, 0.9])
 @pytest.mark.parametrize("weights", ["none", "small integers", "a few heavy"])
-@pytest.mark.parametrize("spread", ["normal", "ties", "sorted"])
+@pytest.mark.parametrize("spread", ["normal", "ties", "mostly zero", "sorted"])
 @pytest.mark.parametrize("sampling", ["none", "sound", "mostly wrong"])
 def test_selected_quantiles_equal_sorted_ones(alpha, weights, spread, sampling, monkeypatch):
     monkeypatch.setattr(selecting, "LEAST_SAMPLED", 10**6 if sampling == "none" else 1)
@@ -109,6 +112,18 @@ def test_selected_quantiles_equal_sorted_ones(alpha, weights, spread, sampling, 
         selected = backend.leaf_quantiles(*arguments)
 
     assert np.array_equal(selected, NumpyBackend().leaf_quantiles(*arguments))
+
+
+def test_any_number_of_jobs_gives_the_same_quantile_leaves():
+    X, y = rows(60_000, 5, seed=4)
+    model = lightgbm.train({"objective": "l1", "verbose": -1}, lightgbm.Dataset(X, y), 3)
+
+    one, *others = (
+        tb.refit(model, X, y.round(), device="numba", n_jobs=n_jobs).refit.ensemble.leaf_value
+        for n_jobs in (1, 3, sys.maxsize)
+    )
+
+    assert one.any() and all(np.array_equal(one, other) for other in others)
 
 
 def shared(function):

@@ -167,6 +167,7 @@ class Backend(ABC):
         columns of ``sums``, (3, n_leaves) float64, for the leaves of the trees ``summed``: the
         weighted totals of the formula's two numbers, and the number of rows. A term that is not
         finite makes a total of that call not finite. The same call always gives the same bits.
+        The caller keeps ``targets`` alive for as long as it calls the function.
         """
 
     @abstractmethod
@@ -191,5 +192,8 @@ class Backend(ABC):
         totals: Array,
         alpha: float,
     ) -> Array:
-        """Return each leaf's weighted quantile of ``label - margin``; see ``quantiles``."""
+        """Return each leaf's weighted quantile of ``label - margin``; see ``quantiles``.
+
+        The arrays with an entry for each row are contiguous.
+        """
         return leaf_quantiles(self.xp, leaf, label - margin, weight, totals, alpha)

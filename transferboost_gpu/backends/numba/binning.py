@@ -51,13 +51,13 @@ def _build_tables(binning: Binning, dtype: np.dtype) -> tuple[Host, ...]:
 
 
 def _find_twins(binning: Binning) -> Host:
-    """Return (n_planes,) bool: whether the next plane differs only in its code for missing."""
+    """Return (n_planes,) bool: the first of each pair that differs only in its missing code."""
     n_edges, edges = np.diff(binning.edge_start), binning.edges.view(np.int64)
     following = edges.take(np.arange(len(edges)) + n_edges.repeat(n_edges), mode="clip")
     n_unequal = np.diff(starts_of(edges != following)[binning.edge_start])
     traits = np.array([binning.feature, binning.zero_is_missing, n_edges])
     alike = (n_unequal == 0) & ~np.diff(traits, append=-1).any(axis=0)
-    return alike & ~np.roll(alike, 1)  # pairs only
+    return alike & ~np.roll(alike, 1)
 
 
 @inlined

@@ -20,11 +20,12 @@ LEAST_SAMPLED = 500
 """The mean number of rows in a leaf from which a sample pays."""
 
 _STANDARD_ERRORS = 3.5
+_MOST_SELECTING = 8  # threads, as each of them reads all the rows
 _UNBOUNDED = np.array([[-np.inf], [np.inf]])
 
 
-Columns: TypeAlias = tuple[Host, Host, Host, int]
-"""The rows' leaves, labels and margins, and the address of their weights or 0."""
+RowData: TypeAlias = tuple[Host, Host, Host, int]
+"""Contiguous leaves, labels and margins, and the address of their weights or 0."""
 
 
 def leaf_quantiles(
@@ -40,19 +41,21 @@ def leaf_quantiles(
     columns = (leaf, label, margin, address_of(weight))
     levels = np.array([[alpha - TIE], [alpha + TIE]]) * total
     if len(leaf) < LEAST_SAMPLED * max(len(total), 64):
-        rows, below = np.arange(len(leaf)), np.zeros(len(total))
+        found = _reaching(threads, columns, np.arange(len(leaf)), levels)
     else:
         bounds = _guess_bounds(threads, columns, weight, total, alpha)
         rows, below, above = _rows_within(threads, columns, bounds)
         missed = ((below >= levels[0]) | (total - above < levels[1])) & (total > 0)
         if missed.any():
-            rows, below, _ = _rows_within(threads, columns, np.where(missed, _UNBOUNDED, bounds))
-    low, high = _reaching(threads, columns, rows, levels - below)
-    return np.where(total > 0, (low + high) / 2, 0.0)
+            bounds = np.where(missed, _UNBOUNDED, bounds)
+            rows, below, _ = _rows_within(threads, columns, bounds)
+        found = _reaching(threads, columns, rows, levels - below)
+        found = np.where(bounds[0] == bounds[1], bounds, found)
+    return np.where(total > 0, (found[0] + found[1]) / 2, 0.0)
 
 
 def _guess_bounds(
-    threads: Threads, columns: Columns, weight: Host | None, total: Host, alpha: float
+    threads: Threads, columns: RowData, weight: Host | None, total: Host, alpha: float
 ) -> Host:
     """Return (2, n_leaves) residuals, between which each leaf's quantile very probably lies."""
     leaf, n_leaves = columns[0], len(total)
@@ -74,21 +77,23 @@ def _guess_bounds(
     )
 
 
-def _reaching(threads: Threads, columns: Columns, rows: Host, levels: Host) -> Host:
+def _reaching(threads: Threads, columns: RowData, rows: Host, levels: Host) -> Host:
     """Return the residuals at which the weight of some rows reaches (2, n_leaves) ``levels``."""
     found = np.zeros(levels.shape)
-    threads.run(_select, len(rows), 8 * len(rows), rows, columns, levels, found, few_parts=True)
+    n_shares = min(levels.shape[1], _MOST_SELECTING)
+    arguments = (n_shares, rows, columns, levels, found)
+    threads.run(_select, n_shares, 8 * len(rows), *arguments, few_parts=True)
     return found
 
 
-def _rows_within(threads: Threads, columns: Columns, bounds: Host) -> tuple[Host, Host, Host]:
+def _rows_within(threads: Threads, columns: RowData, bounds: Host) -> tuple[Host, Host, Host]:
     """Return the rows within their leaves' (2, n_leaves) bounds, and each leaf's weight below and
-    above them."""
+    above them. Equal bounds, as tied labels give, leave nothing to select and so keep no rows."""
     n_rows, n_leaves = len(columns[0]), bounds.shape[1]
     n_tasks = count_tasks(n_rows, n_leaves)
     starts = np.arange(n_tasks + 1) * n_rows // n_tasks
     rows, ends = np.empty(n_rows, np.int64), np.empty(n_tasks, np.int64)
-    outside = np.zeros((n_tasks, n_leaves, 4))
+    outside = np.zeros((n_tasks, n_leaves, 4))  # in the layout of ``accumulate``
     threads.run(_sift, n_tasks, n_rows, columns, bounds, starts, rows, ends, outside)
     kept = [rows[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=False)]
     below, above, *_ = outside.sum(axis=0).T
@@ -99,7 +104,7 @@ def _rows_within(threads: Threads, columns: Columns, bounds: Host) -> tuple[Host
 def _sift(
     first_task: int,
     end_task: int,
-    columns: Columns,
+    columns: RowData,
     bounds: Host,
     starts: Host,
     rows: Host,
@@ -118,13 +123,22 @@ def _sift(
             below, above = value < low[own], value > high[own]
             accumulate(sums, 4 * own, mass * below, mass * above)
             kept[end] = row
-            end += not (below | above)
+            end += not (below | above | (low[own] == high[own]))
         ends[task] = end
 
 
 @shared
-def _select(first: int, end: int, rows: Host, columns: Columns, levels: Host, found: Host) -> None:
-    """With the rows grouped by leaf, take the leaves that begin from ``first`` to ``end``."""
+def _select(
+    first_share: int,
+    end_share: int,
+    n_shares: int,
+    rows: Host,
+    columns: RowData,
+    levels: Host,
+    found: Host,
+) -> None:
+    """With the rows grouped by leaf, take the leaves that begin in some equal shares of them."""
+    first, end = len(rows) * first_share // n_shares, len(rows) * end_share // n_shares
     leaf, label, margin = pointer(columns[0]), pointer(columns[1]), pointer(columns[2])
     weights = columns[3]
     starts = np.zeros(levels.shape[1] + 1, np.int64)
@@ -135,9 +149,11 @@ def _select(first: int, end: int, rows: Host, columns: Columns, levels: Host, fo
         first_leaf += starts[number] < first
         end_leaf += starts[number] < end
         starts[number + 1] += starts[number]
+    if first_leaf == end_leaf:
+        return
     starts -= starts[first_leaf]
     n_own = starts[end_leaf]
-    # Rows of other parts' leaves all land on one spare pair, which saves a branch.
+    # RowData of other parts' leaves all land on one spare pair, which saves a branch.
     starts[:first_leaf] = starts[end_leaf:] = n_own
     grouped, cursors = np.empty(2 * (n_own + 1)), starts.copy()
     pairs, cursor, weight = pointer(grouped), pointer(cursors), pointer_at(weights, np.float64)

@@ -26,6 +26,7 @@ _PART_NANOSECONDS = 200_000
 
 _MOST_PARTS_PER_THREAD = 8
 _MOST_TASKS = 128
+_MOST_THREADS = 1024
 
 _MOST_NANOSECONDS = 200_000_000
 """No call runs for much longer than this, so that Ctrl-C is felt promptly."""
@@ -44,7 +45,7 @@ def count_tasks(n_rows: int, n_leaves: int) -> int:
 
 class Threads:
     def __init__(self, n_jobs: int | None) -> None:
-        self.count = count_threads(n_jobs)
+        self.count = min(count_threads(n_jobs), _MOST_THREADS)
         self._board = np.zeros(PARTS + _MOST_PARTS_PER_THREAD * self.count, np.int64)
         self._board[YIELD] = ctypes.cast(_YIELD, ctypes.c_void_p).value or 0
         self._nanoseconds = 0.0

@@ -19,6 +19,7 @@ NUMBER = r"-?(?:0|[1-9][0-9]{0,19})(?:\.[0-9]+)?(?:e(?:-[0-9]{1,3}|\+?[0-9]{1,2}
 
 # JSON has no infinity, so an arbitrary number near the top of the range stands in for it.
 _INFINITY = b"1.2345678987654321e308"
+_LONGEST_COUNTED = 2**24 - 1  # simdjson gives this as the length of any longer list
 _TO_JSON = bytes(
     ord(",") if byte == ord(" ") else byte if byte in b"0123456789+-.eE\n" else ord("?")
     for byte in range(256)
@@ -95,7 +96,10 @@ def parse_lists(field: str, lists: list[bytes], dtype: type[np.generic], sizes: 
         values = _numbers_of(rows, dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise damaged(f"a tree's {field} holds something that is not a valid number") from error
-    if (np.fromiter(map(len, rows), np.int64, len(rows)) != sizes).any():
+    lengths = np.fromiter(map(len, rows), np.int64, len(lists))
+    for number in np.flatnonzero(lengths == _LONGEST_COUNTED):
+        lengths[number] = lists[number].count(b" ") + 1
+    if (lengths != sizes).any():
         raise damaged(f"a tree's {field} has the wrong length")
     if infinite:
         values = np.where(np.abs(values) == float(_INFINITY), np.copysign(np.inf, values), values)
