@@ -64,17 +64,15 @@ def _guess_bounds(
     sampled = leaf[::step].astype(np.intp)
     some = None if weight is None else weight[::step]
     mass = np.bincount(sampled, some, n_leaves)
-    if some is None:
-        variance = 1 / mass
-    else:
-        variance = np.bincount(sampled, (some / mass[sampled]) ** 2, n_leaves)
+    variance: Host = (
+        1 / mass if some is None else np.bincount(sampled, (some / mass[sampled]) ** 2, n_leaves)
+    )
     reach = _STANDARD_ERRORS * np.sqrt(alpha * (1 - alpha) * variance) + variance
     shares = alpha + np.array([-reach, reach])
     known = (shares > 0) & (shares < 1) & (mass > 0)
     rows = np.arange(0, len(leaf), step)
-    return np.where(
-        known, _reaching(threads, columns, rows, np.where(known, shares * mass, 0)), _UNBOUNDED
-    )
+    found = _reaching(threads, columns, rows, np.where(known, shares * mass, 0))
+    return np.where(known, found, _UNBOUNDED)
 
 
 def _reaching(threads: Threads, columns: RowData, rows: Host, levels: Host) -> Host:
@@ -153,7 +151,7 @@ def _select(
         return
     starts -= starts[first_leaf]
     n_own = starts[end_leaf]
-    # RowData of other parts' leaves all land on one spare pair, which saves a branch.
+    # Rows of other parts' leaves all land on one spare pair, which saves a branch.
     starts[:first_leaf] = starts[end_leaf:] = n_own
     grouped, cursors = np.empty(2 * (n_own + 1)), starts.copy()
     pairs, cursor, weight = pointer(grouped), pointer(cursors), pointer_at(weights, np.float64)
