@@ -62,18 +62,15 @@ class Contest:
     check: Callable[[Any, Any], bool]
 
 
-def _refit(setup: Setup) -> Contest:
+def _refit(setup: Setup, loaded: bool = False) -> Contest:
+    ours = replace(setup, model=tb.load(setup.model)) if loaded else setup
     # The timed call has the defaults, which also find the intercept. The libraries' do not.
     settings = workloads.settings_of_library_refit(setup.workload, setup.model)
     return Contest(
-        setup.refit,
+        ours.refit,
         setup.library_refit,
-        lambda _, theirs: setup.agree(setup.refit(**settings), theirs),
+        lambda _, theirs: setup.agree(ours.refit(**settings), theirs),
     )
-
-
-def _refit_loaded(setup: Setup) -> Contest:
-    return replace(_refit(setup), ours=replace(setup, model=tb.load(setup.model)).refit)
 
 
 def _refit_checked_by_numpy(setup: Setup) -> Contest:
@@ -237,7 +234,7 @@ def _read_and_write(setup: Setup) -> Contest:
 
 CONTESTS: dict[str, Callable[[Setup], Contest]] = {
     "refit": _refit,
-    "refit, loaded": _refit_loaded,
+    "refit, loaded": partial(_refit, loaded=True),
     "refit, not the library's result": _refit_checked_by_numpy,
     "a user's loss": _users_loss,
     "predict": _predict,

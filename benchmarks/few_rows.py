@@ -3,7 +3,6 @@
 python -m benchmarks.few_rows
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import transferboost_gpu as tb
+from transferboost_gpu.cores import count_threads
 from transferboost_gpu.formats.lightgbm.source import load_booster, save_booster
 
 from .contests import CONTESTS, Setup
@@ -68,7 +68,7 @@ def main() -> None:
     for call in ("refit", "predict"):
         for library, label in LIBRARIES.items():
             for name, shape in _SHAPES.items():
-                cells = measure(Workload(library, **shape), call, os.cpu_count())
+                cells = measure(Workload(library, **shape), call, count_threads())
                 print(f"| {call} | {label}, {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -6,7 +6,6 @@ python -m benchmarks.matrix [--only PATTERN] [--scale SHARE] [--chart FILE]
 import argparse
 import json
 import multiprocessing
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from transferboost_gpu.cores import count_threads
 
 from .cells import Cell, all_cells
 from .contests import CONTESTS, Setup
@@ -124,7 +125,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the rows by this")
     parser.add_argument("--runs", type=int, default=1, help="show the run with the median ratio")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--n-jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--n-jobs", type=int, default=count_threads())
     parser.add_argument("--keep", type=Path, help="a JSON file of results to add to, and to show")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios")
     arguments = parser.parse_args(argv)
