@@ -176,8 +176,7 @@ def _plan_thresholds(forest: Forest, splits: Host, sets: _Planes) -> _Planes:
 
     narrowest = unsigned_for(sets.missing_code.max(initial=0)).itemsize
     width = min((width for width in (1, 2, 4) if width >= narrowest), key=bytes_per_row)
-    cut = np.arange(len(rank)) - run_start[:-1].repeat(run_sizes)
-    cut[cut >= 256**width - 1] %= 256**width - 1
+    cut = (np.arange(len(rank)) - run_start[:-1].repeat(run_sizes)) % (256**width - 1)
     plane = np.cumsum(cut == 0) - 1
     plane_column = column[cut == 0]
     return _Planes(

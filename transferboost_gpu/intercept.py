@@ -94,9 +94,11 @@ def _quantiles(shard: SummingShard, sample: Sample, alpha: float) -> Host:
     backend, targets = shard.backend, shard.targets
     leaf = backend.xp.zeros(sample.n_rows, "uint8")
     totals = backend.upload(np.array([[sample.total_weight], [sample.n_rows]]))
-    margin = backend.xp.zeros(sample.n_rows, "float64")
+    shard.start(np.zeros((len(shard.margin), 1)))
     quantiles = [
-        backend.leaf_quantiles(leaf, targets.label[k], margin, targets.weight, totals, alpha)
+        backend.leaf_quantiles(
+            leaf, targets.label[k], shard.margin[k], targets.weight, totals, alpha
+        )
         for k in range(len(sample.label))
     ]
     return np.concatenate([backend.download(quantile) for quantile in quantiles])

@@ -130,19 +130,21 @@ class SummingShard(Shard):
         if self._sum is None:
             self.sums[:, self.leaves_of(span)] = 0.0
             return
-        window, source_tree = self.finder.window, self._source_tree
-        first, last = min(self.n_added, span.start), max(n_added, span.stop) - 1
-        if source_tree[first] in window.trees and source_tree[last] in window.trees:
-            self._sum_within(window, span, n_added, quantile)
+        if self._holds(span, n_added):
+            self._sum_within(self.finder.window, span, n_added, quantile)
             return
         for piece in self._pieces(span):
-            needed = range(min(self.n_added, piece.start), max(n_added, piece.stop))
-            if self.n_added < n_added and not self.finder.holds(self._sources(needed)):
+            if self.n_added < n_added and not self._holds(piece, n_added):
                 self.add(n_added)
             self._sum_within(self.finder.find(self._sources(piece)), piece, n_added, quantile)
 
     def leaves_of(self, span: range) -> slice:
         return slice(self._leaf_start[span.start], self._leaf_start[span.stop])
+
+    def _holds(self, span: range, n_added: int) -> bool:
+        """Whether the window has both the trees to sum and those still to be added."""
+        needed = range(min(self.n_added, span.start), max(n_added, span.stop))
+        return self.finder.holds(self._sources(needed))
 
     def _sum_within(
         self, window: Window, span: range, n_added: int, quantile: float | None

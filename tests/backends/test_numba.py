@@ -93,7 +93,7 @@ def weights_of(kind, random, n_rows):
     return np.exp(4 * random.normal(size=n_rows)) * (random.random(n_rows) < 0.3)
 
 
-@pytest.mark.parametrize("alpha", [0.001, 0.5, 0.9])
+@pytest.mark.parametrize("alpha", [0.001, 0.05, 0.5, 0.9])
 @pytest.mark.parametrize("weights", ["none", "small integers", "a few heavy"])
 @pytest.mark.parametrize("spread", ["normal", "ties", "mostly zero", "sorted"])
 @pytest.mark.parametrize("sampling", ["none", "sound", "mostly wrong"])

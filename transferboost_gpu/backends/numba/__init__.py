@@ -64,7 +64,7 @@ class NumbaBackend(NumpyBackend):
                     rows.matrix.nnz,
                 )
                 arrays = (matrix.indptr, matrix.indices, matrix.data)
-                values, absent = matrix.data, binning.codes_of_constant(rows.absent)
+                absent = binning.codes_of_constant(rows.absent)
                 arguments = (arrays, binning.feature_planes, absent, tables(matrix.dtype))
             else:
                 values = self.download(rows.values)
@@ -119,8 +119,8 @@ class NumbaBackend(NumpyBackend):
             program = trace(formula.function, 2)
         except UntraceableError:
             return super().summer(formula, trees, targets, margin, sums)
-        compiled = (compile_formula(program), int(formula.softmax))
-        constants, arrays = np.array(program.constants, np.float64), _arrays(trees)
+        address, constants = compile_formula(program)
+        compiled, arrays = (address, int(formula.softmax)), _arrays(trees)
 
         n_rows, leaf_start = margin.shape[1], trees.layout.leaf_start.tolist()
         most_leaves = int(np.diff(trees.leaf_start).max())
@@ -143,9 +143,7 @@ class NumbaBackend(NumpyBackend):
         def sum_by_leaf(window: Window, added: range, summed: range) -> None:
             first, pending = summed.start, _bounds(added)
             while first < summed.stop:
-                end = summed.stop
-                if leaf_start[end] - leaf_start[first] > width:
-                    end = bisect_right(leaf_start, leaf_start[first] + width) - 1
+                end = min(bisect_right(leaf_start, leaf_start[first] + width) - 1, summed.stop)
                 arguments = (
                     arrays,
                     window.leaves,

@@ -9,7 +9,9 @@ import types
 from typing import Any
 
 import numba
+import numpy as np
 
+from ...arrays import Host
 from ...tracing import COMPARISONS, FUNCTIONS, OPERATORS, Program
 from .compiling import CACHE, cached
 
@@ -33,8 +35,9 @@ _TEMPLATES = {
 _LOCK = threading.Lock()
 
 
-def compile_formula(program: Program) -> int:
-    """Return the address of ``formula(work, constants, n_rows)``, for ``lanes.call_formula``."""
+def compile_formula(program: Program) -> tuple[int, Host]:
+    """Return the address of ``formula(work, constants, n_rows)`` and its constants, for
+    ``lanes.call_formula``."""
     results = enumerate(program.outputs, program.n_inputs)
     lines = [
         "import math, numpy",
@@ -47,7 +50,8 @@ def compile_formula(program: Program) -> int:
         *(f"        work[{slot * BLOCK} + row] = {name}" for slot, name in results),
     ]
     with _LOCK:
-        return int(_compile("\n".join(lines) + "\n").address)
+        address = int(_compile("\n".join(lines) + "\n").address)
+    return address, np.array(program.constants, np.float64)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Settles leaves from the root down, with the leaf rule's own formulas compiled."""
+"""Sets leaves, each alone or from the root down, with the leaf rule's own formulas compiled."""
 
 import numpy as np
 
@@ -15,8 +15,7 @@ _GRADIENT, _HESSIAN, _COUNT, _STEP, _LOWER, _UPPER = range(6)
 
 
 def plain_solver(rule: LeafRule, sums: Host, value: Host) -> Solver:
-    program, shape = trace(rule.step, 3), rule.shape
-    formula = compile_formula(program), np.array(program.constants, np.float64)
+    shape, formula = rule.shape, compile_formula(trace(rule.step, 3))
     numbers = (rule.node_lambda[shape.n_splits :], rule.rate, rule.offset)
     arguments = (shape.leaf_start, *numbers, *formula, sums, value)
     return lambda span: _solve_leaves(span.start, span.stop, *arguments)
@@ -49,8 +48,7 @@ def _solve_leaves(
 
 def top_down_solver(rule: LeafRule, sums: Host, value: Host) -> Solver:
     shape, programs = rule.shape, (trace(rule.step, 3), trace(rule.divide, 8))
-    addresses = tuple(compile_formula(program) for program in programs)
-    constants = tuple(np.array(program.constants, np.float64) for program in programs)
+    addresses, constants = zip(*map(compile_formula, programs), strict=True)
     numbers = (rule.node_lambda, rule.direction, rule.rate, rule.offset)
     arguments = (shape.split_start, shape.children, numbers, addresses, constants, sums, value)
     return lambda span: _solve(span.start, span.stop, *arguments)

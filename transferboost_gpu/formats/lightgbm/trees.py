@@ -112,9 +112,8 @@ def parse_trees(lines: Lines, header: Header) -> Trees:
     gain = np.zeros(n_leaves[0] - 1)
     # Gains only refine the first learning rate, and LightGBM itself may write NaN among them.
     with suppress(ModelError):
-        gain = fields.read("split_gain", np.float64, len(gain), np.arange(1))[
-            split_order[: len(gain)]
-        ]
+        listed = fields.read("split_gain", np.float64, len(gain), np.arange(1))
+        gain = listed[split_order[: len(gain)]]
     return Trees(
         forest,
         split_id,
